@@ -151,6 +151,7 @@ fn origin() -> anyhow::Result<Origin> {
     let mut origin = Origin::new(folder, variables.collect());
     // It would be stored with the job.
     origin.env.remove(crate::connect::TOKEN_VARIABLE);
+    keirin_model::engine::forget_task_variables(&mut origin.env);
     origin.umask = procfs::process::Process::myself()?.status()?.umask;
     Ok(origin)
 }

@@ -4,7 +4,7 @@ use std::{env, io, path::PathBuf};
 
 use keirin_model::{
     Origin, Program, RunId,
-    engine::{Launch, is_task_variable},
+    engine::{Launch, forget_task_variables},
 };
 
 use crate::{LocalEngine, cgroup::Limits, machine::gpu_name, protocol::Template, secret_files};
@@ -21,8 +21,7 @@ impl LocalEngine {
             Some(volumes) => self.volume_folder(volumes),
             None => ["/", &folder, &spec.workdir].iter().collect::<PathBuf>().components().collect(),
         };
-        // A job that a task submits must not take on that task's identity.
-        env.retain(|name, _| !is_task_variable(name));
+        forget_task_variables(&mut env);
         env.insert("PWD".to_owned(), folder.display().to_string());
         env.extend(spec.env.clone());
         let argv = spec.command.iter().flat_map(|command| command.argv()).map(str::to_owned).collect();
@@ -82,7 +81,7 @@ impl LocalEngine {
         if self.capacity.gpu > 0 {
             variables.push((
                 "CUDA_VISIBLE_DEVICES".to_owned(),
-                launch.gpus.iter().copied().map(gpu_name).collect::<Vec<_>>().join(","),
+                launch.visible_gpus().iter().copied().map(gpu_name).collect::<Vec<_>>().join(","),
             ));
         }
         variables

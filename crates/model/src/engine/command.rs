@@ -1,8 +1,8 @@
 //! From the scheduler to an engine.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use super::Receipt;
+use super::{Rank, Receipt, rank::GANG_VARIABLES};
 use crate::{
     Duration, JobSpec, PORT_VARIABLE_PREFIX, PortGrant, Program, Resources, RunId, SecretUse, SecretValue,
     record::{JobDefinition, RunRecord, Volumes},
@@ -55,6 +55,8 @@ pub struct Expected {
     pub locator: Option<Arc<str>>,
     /// What it holds there.
     pub resources: Resources,
+    /// Which of the host's GPUs it has.
+    pub gpus: Vec<u32>,
     /// Its launch, if that may not have arrived and is still wanted.
     pub launch_in_doubt: Option<Box<Launch>>,
     /// Its launch, if it has a health check, for an engine that runs those itself.
@@ -70,6 +72,7 @@ impl Expected {
             run: run.id,
             locator: run.site.locator.clone(),
             resources: run.resources,
+            gpus: run.gpus.to_vec(),
             launch_in_doubt,
             checked: None,
             has_health: run.health.is_some(),
@@ -104,49 +107,8 @@ pub struct Launch {
     pub secrets: Vec<SecretValue>,
 }
 
-/// Where the runs of a gang are.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Peers {
-    /// How many there are.
-    pub count: usize,
-    /// Their hosts' addresses in order of rank, joined by commas.
-    pub addresses: String,
-    /// A port that is kept for the first of them.
-    pub master_port: u16,
-}
-
-/// One run's place in its gang.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rank {
-    /// Among all of them.
-    pub global: usize,
-    /// Among those on its host.
-    pub local: usize,
-    /// All of them.
-    pub peers: Arc<Peers>,
-}
-
-impl Rank {
-    fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        let Peers { count, addresses, master_port } = &*self.peers;
-        let master = addresses.split(',').next().unwrap_or_default();
-        // Linux would refuse to start a process with the list of a very large gang.
-        let list = (addresses.len() < LONGEST_PEERS).then(|| ("KEIRIN_PEERS", addresses.clone()));
-        let values = [
-            self.global.to_string(),
-            self.local.to_string(),
-            count.to_string(),
-            master.to_owned(),
-            master_port.to_string(),
-        ];
-        let pytorch = ["RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"].into_iter().zip(values);
-        pytorch.chain(list).map(|(name, value)| (name.to_owned(), value))
-    }
-}
-
 /// Where a task with volumes starts in its container.
 pub const TASK_FOLDER: &str = "/task";
-const LONGEST_PEERS: usize = 127 << 10;
 
 const TASK_VARIABLES: [&str; 7] = [
     "KEIRIN_JOB",
@@ -161,6 +123,22 @@ const TASK_VARIABLES: [&str; 7] = [
 /// Whether [`Launch::variables`] may set `name`, so that a job cannot.
 pub fn is_task_variable(name: &str) -> bool {
     TASK_VARIABLES.contains(&name) || name == "KEIRIN_PEERS" || name.starts_with(PORT_VARIABLE_PREFIX)
+}
+
+/// Lists, with commas between, the variables that a task has from its job's `derived_env` and `secrets`.
+const DERIVED_VARIABLES: &str = "KEIRIN_DERIVED";
+/// What tells a task which GPUs are its own, for NVIDIA's and for AMD's.
+pub const GPU_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+
+/// Takes out of a submitter's environment what Keirin put there, if the submitter is itself a task. Otherwise the
+/// new job's tasks would take on that task's identity, rank, GPUs and secrets.
+pub fn forget_task_variables(env: &mut BTreeMap<String, String>) {
+    let is_task = env.contains_key("KEIRIN_JOB");
+    let derived = env.remove(DERIVED_VARIABLES).unwrap_or_default();
+    let was_set_for_task = |name: &str| {
+        GANG_VARIABLES.contains(&name) || GPU_VARIABLES.contains(&name) || derived.split(',').any(|one| one == name)
+    };
+    env.retain(|name, _| !(is_task_variable(name) || is_task && was_set_for_task(name)));
 }
 
 /// Any `${NAME}` that is none of these stays as it is.
@@ -240,6 +218,20 @@ impl Launch {
         self.ports.iter().find(|port| port.name == *name).map(|port| port.first)
     }
 
+    /// Which of the host's GPUs it is shown: its own, and in a gang those of the other ranks of its node.
+    pub fn visible_gpus(&self) -> &[u32] {
+        // A job that sets its own local rank could not find its device among the others.
+        let of_node = self.rank.as_ref().filter(|_| !self.sets("LOCAL_RANK")).and_then(Rank::node_gpus);
+        of_node.unwrap_or(&self.gpus)
+    }
+
+    /// Whether the job itself gives this task the variable.
+    fn sets(&self, name: &str) -> bool {
+        let spec = &self.job.spec;
+        spec.env.contains_key(name)
+            || spec.override_of(self.run.task.index).is_some_and(|(_, keys)| keys.env.contains_key(name))
+    }
+
     /// The variables that tell the task who it is, the same on every engine.
     pub fn variables(&self) -> Vec<(String, String)> {
         let (task, job) = (self.run.task, &self.job);
@@ -255,12 +247,9 @@ impl Launch {
         let identity = TASK_VARIABLES.iter().zip(values).filter_map(|(&name, value)| Some((name.to_owned(), value?)));
         let ports = self.ports.iter().map(|port| (port.name.variable(), port.first.to_string()));
         // A job that sets one of PyTorch's variables itself knows better.
-        let is_unset = |(name, _): &(String, String)| {
-            !job.spec.env.contains_key(name)
-                && job.spec.override_of(task.index).is_none_or(|(_, keys)| !keys.env.contains_key(name))
-        };
-        let mut variables: Vec<_> =
-            identity.chain(ports).chain(self.rank.iter().flat_map(Rank::variables).filter(is_unset)).collect();
+        let is_unset = |(name, _): &(String, String)| !self.sets(name);
+        let gang = self.rank.iter().flat_map(|rank| rank.variables(task.job)).filter(is_unset);
+        let mut variables: Vec<_> = identity.chain(ports).chain(gang).collect();
         let derived: Vec<_> = job
             .spec
             .derived_env
@@ -270,6 +259,11 @@ impl Launch {
             .collect();
         variables.retain(|(name, _)| !job.spec.derived_env.contains_key(name));
         variables.extend(derived);
+        let secrets = job.spec.secrets.iter().filter_map(|secret| secret.env.as_deref());
+        let names: Vec<_> = job.spec.derived_env.keys().map(String::as_str).chain(secrets).collect();
+        if !names.is_empty() {
+            variables.push((DERIVED_VARIABLES.to_owned(), names.join(",")));
+        }
         variables
     }
 }

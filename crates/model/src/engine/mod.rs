@@ -1,9 +1,10 @@
 //! What the scheduler and an engine say to each other.
 
 mod command;
+mod rank;
 mod report;
 
-pub use self::{command::*, report::*};
+pub use self::{command::*, rank::*, report::*};
 use crate::{Duration, Feature, Features, Name, Resources};
 
 /// An engine's place in the server's list.

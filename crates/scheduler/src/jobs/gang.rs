@@ -1,10 +1,10 @@
 //! Keeping a gang whole: its tasks start together, and run again together.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use keirin_model::{
     EndReason, JobId, TaskState,
-    engine::{Peers, Rank},
+    engine::{Member, MemberGpus, Rank},
     record::TaskStatus,
 };
 
@@ -42,14 +42,16 @@ impl Scheduler {
         let runs = || job.runs.range(..job.spec().gang_size()).map(|(&index, serial)| (index, &*self.runs[serial]));
         let master = runs().next().and_then(|(_, run)| run.record.ports.iter().find(|port| port.name == master_port()));
         let Some(master) = master else { return BTreeMap::new() };
-        let addresses: Vec<_> = runs().map(|(_, run)| &*self.hosts[run.host].address).collect();
-        let peers =
-            Arc::new(Peers { count: addresses.len(), addresses: addresses.join(","), master_port: master.first });
-        let mut on_host = BTreeMap::new();
-        let rank = |(global, (index, run)): (usize, (u32, &crate::runs::Run))| {
-            let local = *on_host.entry(run.host).and_modify(|count| *count += 1).or_insert(0);
-            (index, Rank { global, local, peers: peers.clone() })
-        };
-        runs().enumerate().map(rank).collect()
+        let members = runs().map(|(index, run)| {
+            let has_image = job.spec().image.is_some()
+                || job.spec().override_of(index).is_some_and(|(_, keys)| keys.image.is_some());
+            let gpus = match (run.record.resources.gpu, &*run.record.gpus) {
+                (0, _) => MemberGpus::None,
+                (1000, &[device]) if !has_image => MemberGpus::Shown(device),
+                _ => MemberGpus::Private,
+            };
+            Member { host: run.host, address: &self.hosts[run.host].address, gpus }
+        });
+        runs().map(|(index, _)| index).zip(Rank::of_all(&members.collect::<Vec<_>>(), master.first)).collect()
     }
 }

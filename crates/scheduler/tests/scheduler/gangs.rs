@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use keirin_model::{
     Duration,
     EndReason::*,
-    JobState,
-    engine::{Command, Outcome},
+    Feature, JobState, Resources,
+    engine::{Command, Launch, Outcome},
 };
 use serde_json::json;
 
@@ -119,4 +119,48 @@ fn an_override_changes_only_what_it_names() {
     let job = cluster.submit(json!({"instances": 4, "revocable": true, "resources": {"memory": "1G"}, "overrides": {"1-2": {"resources": {"cpu": 2}}}}));
     let held = [0, 1, 2, 3].map(|index| cluster.run(job, index).resources.to_string());
     assert_eq!(held, [1, 2, 2, 1].map(|cpu| format!("1GiB memory, {cpu} revocable cpu")));
+}
+
+/// Of a gang that fills hosts with so many GPUs, one to a task unless `keys` say otherwise.
+fn launches_on(gpus: &[u64], keys: serde_json::Value) -> Vec<Launch> {
+    let hosts: Vec<_> = gpus.iter().map(|gpus| Resources { gpu: gpus * 1000, ..cores(64) }).collect();
+    let mut cluster = Cluster::with(&hosts, |cluster| {
+        cluster.engine.features = cluster.engine.features.with(Feature::GpuFractions, true).with(Feature::Image, true);
+    });
+    let mut job = json!({"instances": gpus.iter().sum::<u64>(), "gang": true, "resources": {"gpu": 1}});
+    job.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    cluster.submit(job);
+    let launch = |command| if let Command::Launch(launch) = command { Some(launch) } else { None };
+    cluster.commands.into_iter().filter_map(launch).collect()
+}
+
+#[test]
+fn the_device_at_a_ranks_local_rank_is_its_own_and_nodes_are_of_one_size() {
+    let cases = [
+        (&[4][..], json!({}), 4),
+        (&[2, 2], json!({}), 2),
+        (&[4, 2], json!({}), 2),
+        (&[3, 1], json!({}), 1),
+        (&[4], json!({"image": "a"}), 1),
+        (&[4], json!({"resources": {"gpu": 0.5}}), 1),
+        (&[4], json!({"instances": 2, "resources": {"gpu": 2}}), 1),
+    ];
+    for (gpus, keys, node_size) in cases {
+        let launches = launches_on(gpus, keys.clone());
+        assert!(launches.len() > 1);
+        for (rank, launch) in launches.iter().enumerate() {
+            let variables: BTreeMap<_, _> = launch.variables().into_iter().collect();
+            let number = |name: &str| variables[name].parse::<usize>().unwrap();
+            assert_eq!((number("RANK"), number("LOCAL_WORLD_SIZE")), (rank, node_size), "{gpus:?} {keys}");
+            assert_eq!(number("NODE_RANK") * node_size + number("LOCAL_RANK"), rank);
+            assert_eq!(number("GROUP_WORLD_SIZE") * node_size, number("WORLD_SIZE"));
+            assert_eq!(launch.visible_gpus()[number("LOCAL_RANK")], launch.gpus[0]);
+        }
+    }
+}
+
+#[test]
+fn a_gang_that_sets_its_own_local_rank_sees_only_its_own_devices() {
+    let launches = launches_on(&[2], json!({"env": {"LOCAL_RANK": "0"}}));
+    assert_eq!(launches.iter().map(Launch::visible_gpus).collect::<Vec<_>>(), [[0], [1]]);
 }
