@@ -4,12 +4,15 @@
 
 pub mod conformance;
 
+mod attachment;
 mod output;
 
 use std::io;
 
 pub use async_trait::async_trait;
+pub use attachment::Attachments;
 use keirin_model::{
+    TaskId,
     api::{Output, Stream},
     engine::{Command, EngineId, EngineInfo, Report},
     record::RunRecord,
@@ -29,6 +32,16 @@ pub trait Engine: Send + Sync {
 
     /// At most `limit` bytes of a run's output from `offset` on, or from the first that is still kept.
     async fn read_output(&self, run: &RunRecord, stream: Stream, offset: u64, limit: usize) -> io::Result<Output>;
+
+    /// Where it writes runs' output as they print it, if that is on the server's disk.
+    fn output_folder(&self) -> Option<&OutputFolder> {
+        None
+    }
+
+    /// The most bytes of memory that a task's live run has had so far, if it measures that.
+    fn peak_memory(&self, _task: TaskId) -> Option<u64> {
+        None
+    }
 
     /// Adds the metrics that only this engine has.
     fn register_metrics(&self, _registry: &mut Registry) {}

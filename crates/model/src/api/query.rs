@@ -122,6 +122,9 @@ pub struct LogQuery {
     pub offset: u64,
     /// At most this many bytes. By default, and at the most, 1 MiB.
     pub limit: Option<usize>,
+    /// The caller is attached to the job, and has all that comes before `offset`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
 }
 
 /// What to explain.

@@ -233,12 +233,15 @@ pub struct Origin {
     /// The submitter's umask. By default, the server's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub umask: Option<u32>,
+    /// The submitter will attach to the job and read all its output, so runs wait rather than drop any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
 }
 
 impl Origin {
     /// A folder and an environment.
     pub fn new(folder: String, env: BTreeMap<String, String>) -> Self {
-        Self { folder, env, umask: None }
+        Self { folder, env, umask: None, attached: false }
     }
 }
 

@@ -1,0 +1,106 @@
+//! Holding a run back to the pace of the `keirin run` that reads its output.
+//!
+//! The server and the writer of the output may be two processes that restart at different times, so they speak through
+//! files. A job's lease says until when someone is attached to it, and a stream's mark says how far they have read.
+//! Once the lease runs out, nothing waits any more.
+
+use std::{
+    fs, io,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use keirin_model::JobId;
+use rustix::time::{ClockId, clock_gettime};
+
+/// The time that a submitter has to attach, counted from the start of each run.
+const FIRST_LEASE: Duration = Duration::from_secs(10);
+
+/// The leases of the jobs whose output is in one folder.
+pub struct Attachments<'a>(pub &'a Path);
+
+impl Attachments<'_> {
+    /// Longer than a command waits for a server that has gone.
+    pub const LONGEST_LEASE: Duration = Duration::from_secs(120);
+
+    fn lease(&self, job: impl AsRef<Path>) -> PathBuf {
+        self.0.join("attached").join(job)
+    }
+
+    /// Has the job count as attached for so long from now, and no longer.
+    pub fn renew(&self, job: JobId, length: Duration) -> io::Result<()> {
+        fs::create_dir_all(self.lease(""))?;
+        write_number(&self.lease(job.to_string()), (uptime() + length).as_millis() as u64)
+    }
+
+    /// Whether someone has yet to read the job's output.
+    pub fn has(&self, job: JobId) -> bool {
+        is_current(&self.lease(job.to_string()))
+    }
+
+    /// Deletes the leases that have run out.
+    pub fn clear_lapsed(&self) {
+        let leases = fs::read_dir(self.lease("")).into_iter().flatten().flatten().map(|entry| entry.path());
+        leases.filter(|lease| !is_current(lease)).for_each(|lease| _ = fs::remove_file(lease));
+    }
+}
+
+/// What the writer of one stream knows of its reader.
+pub(crate) struct Reader {
+    lease: PathBuf,
+    mark: PathBuf,
+    first_lease_ends: Duration,
+    /// The mark when it was last looked at.
+    has_read: u64,
+}
+
+impl Reader {
+    /// `first` is the stream's first file, in its job's folder.
+    pub(crate) fn of(first: &Path) -> Option<Self> {
+        let job = first.parent()?;
+        let lease = Attachments(job.parent()?).lease(job.file_name()?);
+        Some(Self { lease, mark: mark_of(first), first_lease_ends: uptime() + FIRST_LEASE, has_read: 0 })
+    }
+
+    /// Whether it is still there, and has yet to read something before `offset`.
+    pub(crate) fn is_short_of(&mut self, offset: u64) -> bool {
+        if self.has_read < offset {
+            self.has_read = self.has_read.max(read_number(&self.mark).unwrap_or(0));
+        }
+        self.has_read < offset && (uptime() < self.first_lease_ends || is_current(&self.lease))
+    }
+}
+
+fn mark_of(first: &Path) -> PathBuf {
+    first.with_added_extension("read")
+}
+
+pub(crate) fn set_mark(first: &Path, offset: u64) -> io::Result<()> {
+    write_number(&mark_of(first), offset)
+}
+
+/// Every process of the machine has this clock, and setting the time does not move it.
+fn uptime() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+/// One that ends too far ahead is from before the machine restarted.
+fn is_current(lease: &Path) -> bool {
+    let left = read_number(lease).and_then(|end| Duration::from_millis(end).checked_sub(uptime()));
+    left.is_some_and(|left| left <= Attachments::LONGEST_LEASE)
+}
+
+/// In place and at one width, so that a reader never finds the file empty.
+fn write_number(path: &Path, number: u64) -> io::Result<()> {
+    fs::File::options()
+        .create(true)
+        .write(true)
+        .truncate(false)
+        .open(path)?
+        .write_all_at(format!("{number:020}").as_bytes(), 0)
+}
+
+fn read_number(path: &Path) -> Option<u64> {
+    fs::read_to_string(path).ok()?.parse().ok()
+}
