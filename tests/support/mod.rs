@@ -177,9 +177,20 @@ impl Sandbox {
     }
 
     pub(crate) fn runner_pids(&self) -> Vec<i32> {
-        let is_ours = |words: Vec<String>| matches!(&words[..], [_, verb, folder] if verb == "runner" && Path::new(folder).starts_with(&self.home));
+        let is_ours = |words: Vec<String>| matches!(&words[..], [_, verb, folder] if verb == "runner" && Path::new(folder).starts_with(self.folder.path()));
         let processes = procfs::process::all_processes().unwrap().flatten();
         processes.filter(|process| process.cmdline().is_ok_and(is_ours)).map(|process| process.pid).collect()
+    }
+
+    /// The `keirin` processes that were started with a home in this sandbox, and whose arguments pass the test.
+    fn processes(&self, is_wanted: impl Fn(&[String]) -> bool) -> Vec<i32> {
+        let is_ours = |process: &procfs::process::Process| {
+            let home = || process.environ().ok()?.remove(std::ffi::OsStr::new("KEIRIN_HOME"));
+            process.stat().is_ok_and(|stat| stat.comm == "keirin")
+                && home().is_some_and(|home| Path::new(&home).starts_with(self.folder.path()))
+                && process.cmdline().is_ok_and(|words| is_wanted(&words))
+        };
+        procfs::process::all_processes().unwrap().flatten().filter(is_ours).map(|process| process.pid).collect()
     }
 
     pub(crate) fn crash_server(&self) {
@@ -206,12 +217,19 @@ impl Drop for Sandbox {
         if thread::panicking() {
             eprintln!("server.log:\n{}", fs::read_to_string(self.home.join("server.log")).unwrap_or_default());
         }
-        self.crash_server();
-        // A runner takes its runs with it.
-        for pid in self.runner_pids() {
-            signal(pid, Signal::TERM);
-            until("the runner to end", || !is_alive(pid));
-        }
+        // A command that still waits would start a new server, so those go first.
+        let strays = self.processes(|words| !matches!(words.get(1).map(String::as_str), Some("server" | "runner")));
+        strays.iter().for_each(|&pid| signal(pid, Signal::KILL));
+        until("the test's processes to end", || {
+            let servers = self.processes(|words| words.get(1).is_some_and(|verb| verb == "server"));
+            servers.iter().for_each(|&pid| signal(pid, Signal::KILL));
+            // A runner takes its runs with it.
+            let runners = self.runner_pids();
+            runners
+                .iter()
+                .for_each(|&pid| [Signal::QUIT, Signal::CONT].into_iter().for_each(|which| signal(pid, which)));
+            servers.is_empty() && runners.is_empty()
+        });
     }
 }
 
