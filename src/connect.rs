@@ -2,9 +2,9 @@
 
 use std::{
     env,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
     ops::Deref,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Duration,
 };
@@ -127,8 +127,14 @@ fn revive(home: &Home, outage: &Outage) -> Result<(), String> {
     Ok(())
 }
 
+/// The path that this program was started from. If an upgrade has replaced it since, the new one is there.
+pub(crate) fn own_program() -> io::Result<PathBuf> {
+    let path = env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
+}
+
 fn start_server(home: &Home) -> anyhow::Result<Startup> {
-    let mut server = Command::new(env::current_exe()?);
+    let mut server = Command::new(own_program()?);
     server
         .args(["server", "--background"])
         .env("KEIRIN_HOME", &home.0)

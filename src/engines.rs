@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -10,10 +10,10 @@ use std::{
 use anyhow::Context;
 use keirin_engine::{Engine, OutputFolder};
 use keirin_engine_kubernetes::KubernetesEngine;
-use keirin_engine_local::{Cgroups, LocalEngine, machine_resources};
+use keirin_engine_local::{Gpus, LocalEngine, Starter, machine_resources};
 use keirin_engine_mesos::{MesosEngine, Settings};
 use keirin_files::{Config, EngineConfig, EngineKind};
-use keirin_model::ClusterId;
+use keirin_model::{ClusterId, Resources};
 use keirin_store::Store;
 
 use crate::home::Home;
@@ -21,37 +21,39 @@ use crate::home::Home;
 type Engines = Vec<Arc<dyn Engine>>;
 
 /// With the folders that they keep output in. `folder` is what paths in the config are relative to.
-pub(crate) fn build(
+pub(crate) async fn build(
     config: &Config,
     folder: &Path,
     home: &Home,
     store: &Store,
+    starter: &Starter,
 ) -> anyhow::Result<(Engines, Vec<PathBuf>)> {
     let cluster = store.cluster()?;
     let output = |home: &Path| OutputFolder { path: home.join("logs"), cluster, limit: config.retention.log_per_run };
     let (mesos_metrics, kubernetes_metrics) = Default::default();
     let (mut engines, mut folders) = (Engines::new(), BTreeSet::from([output(&home.0).path]));
+    let mut gpus = share_out_gpus(config, home, store).await?.into_iter();
     for engine in &config.engines {
         engines.push(match engine.kind {
             EngineKind::Local => {
                 let (elsewhere, its_home) = place_of(engine, home, store)?;
                 folders.insert(output(&its_home).path);
+                let gpus = gpus.next().expect("each local engine has a share");
+                let capacity = engine.resources.unwrap_or_default().or(machine_resources(&home.0)?);
                 Arc::new(LocalEngine {
                     name: engine.name.clone(),
                     cluster,
-                    capacity: engine.resources.unwrap_or_default().or(machine_resources(&home.0)?),
+                    capacity: Resources { gpu: gpus.count() as u64 * 1000, ..capacity },
+                    gpus,
                     ports: config.local_ports(engine),
                     labels: engine.labels.clone().unwrap_or_default(),
                     folder: its_home.join("engines").join(&*engine.name),
                     secrets: its_home.join("secrets"),
-                    cgroups: if engine.enforce_limits == Some(false) {
-                        Err("the config says so".to_owned())
-                    } else {
-                        Cgroups::find()
-                    },
+                    enforces_limits: engine.enforce_limits != Some(false),
                     elsewhere,
                     logs: output(&its_home),
-                    runner_command: vec![env::current_exe()?.into(), "runner".into()],
+                    starter: starter.clone(),
+                    peaks: Default::default(),
                 })
             }
             EngineKind::Kubernetes => Arc::new(KubernetesEngine::new(
@@ -63,6 +65,15 @@ pub(crate) fn build(
         });
     }
     Ok((engines, Vec::from_iter(folders)))
+}
+
+async fn share_out_gpus(config: &Config, home: &Home, store: &Store) -> anyhow::Result<Vec<Gpus>> {
+    let locals: Vec<_> = config.engines.iter().filter(|engine| engine.kind == EngineKind::Local).collect();
+    let declared = |engine: &EngineConfig| Some(engine.resources?.gpu?.0 as usize / 1000);
+    let wanted: Vec<_> = locals.iter().map(|engine| (&engine.name, declared(engine))).collect();
+    let its_home =
+        locals.first().map_or(Ok(home.0.clone()), |first| place_of(first, home, store).map(|place| place.1))?;
+    Ok(Gpus::share_out(&wanted, its_home.join("gpus.json")).await)
 }
 
 pub(crate) fn pin_of(engine: &str) -> String {

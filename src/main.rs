@@ -10,7 +10,7 @@ mod job_flags;
 mod print;
 mod tail;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{env, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -83,18 +83,17 @@ enum Command {
     /// Watch a local engine's processes. The server starts this itself
     #[command(hide = true)]
     Runner {
-        folder: PathBuf,
-    },
-    /// Become a run that has limits. The runner starts this itself
-    #[command(hide = true)]
-    Enter {
-        cgroups: Vec<PathBuf>,
-        #[arg(last = true, num_args = 2..,required = true)]
-        command: Vec<OsString>,
+        /// Without it, the server says through standard input, as it does for a runner that systemd starts
+        folder: Option<PathBuf>,
     },
 }
 
 fn main() -> ExitCode {
+    // Every run that has limits starts this way, so it does not wait for the parser to be built.
+    if env::args_os().nth(1).is_some_and(|word| word == keirin_engine_local::ENTER) {
+        print::note(format_args!("keirin: {}", keirin_engine_local::enter(env::args_os().skip(2))));
+        return 126.into();
+    }
     let Cli { command, global } = Cli::parse();
     let global = &global;
     // A server or a task must not hold on to a lock or a pipe of whoever happened to start it.
@@ -122,11 +121,6 @@ fn main() -> ExitCode {
         Command::Token(args) => block_on(token::run(args, global)),
         Command::Backup(args) => block_on(backup::backup(args, global)),
         Command::Restore(args) => backup::restore(&args),
-        Command::Enter { cgroups, command } => {
-            let error = keirin_engine_local::enter(&cgroups, command[0].as_ref(), &command[1..]);
-            print::note(format_args!("keirin: cannot start {}: {error}", command[1].display()));
-            Ok(126.into())
-        }
         Command::Import(args) => import::run(&args, global),
         Command::Ui(args) => block_on(ui::run(args, global)),
         Command::Completions(args) => reference::completions(&args),
@@ -144,10 +138,16 @@ fn main() -> ExitCode {
             block_on(stop::run(args, global))
         }
         Command::Server(args) => server::run(args),
-        Command::Runner { folder } => {
-            keirin_engine_local::runner::run(&folder).map(|()| ExitCode::SUCCESS).map_err(Into::into)
-        }
+        Command::Runner { folder } => runner(folder),
     })
+}
+
+fn runner(folder: Option<PathBuf>) -> exit::Outcome {
+    match folder {
+        Some(folder) => keirin_engine_local::runner::run(&folder)?,
+        None => match keirin_engine_local::become_runner(&connect::own_program()?)? {},
+    }
+    exit::DONE
 }
 
 fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Outcome {

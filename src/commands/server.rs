@@ -1,12 +1,13 @@
 //! `keirin server`
 
 use std::{
-    io,
+    env, io,
     path::{Path, PathBuf},
     process,
 };
 
 use anyhow::Context;
+use keirin_engine_local::Starter;
 use keirin_files::{Config, LogFormat};
 use keirin_model::Name;
 use keirin_server::{CancellationToken, Server, Setup, TcpDoor};
@@ -17,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    connect::Startup,
+    connect::{Startup, own_program},
     exit::{DONE, Outcome},
     home::{Home, Tenant},
     print,
@@ -25,6 +26,8 @@ use crate::{
 
 /// The API is light work; the scheduler and the store have threads of their own.
 const API_THREADS: usize = 2;
+/// The packaged unit sets it to the socket behind which systemd starts runners.
+const RUNNER_SOCKET_VARIABLE: &str = "KEIRIN_RUNNER_SOCKET";
 
 /// Run the server in the foreground
 #[derive(clap::Args)]
@@ -89,12 +92,20 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
         let pid = home.tenant().map(|tenant| format!(" (process {})", tenant.pid)).unwrap_or_default();
         return Err(HomeTaken { pid, home: home.0 }.into());
     };
+    let starter = match env::var_os(RUNNER_SOCKET_VARIABLE) {
+        Some(socket) => Starter::Service(socket.into()),
+        None => Starter::Child { program: own_program()?, open_files: getrlimit(Resource::Nofile) },
+    };
+    // Each caller that waits holds a connection open, and the usual soft limit is only 1,024 files.
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(API_THREADS).enable_all().build()?;
     let folder = config_path.as_deref().and_then(Path::parent).unwrap_or(&home.0).to_owned();
     let (stop, tcp) = runtime.block_on(async { anyhow::Ok((stop_on_signals()?, open_tcp(&config, &folder)?)) })?;
     let store = home.open_store(&config)?;
     args.forget_engine.iter().try_for_each(|name| store.unpin(&crate::engines::pin_of(name)))?;
-    let (engines, output_folders) = crate::engines::build(&config, &folder, &home, &store)?;
+    let (engines, output_folders) =
+        runtime.block_on(crate::engines::build(&config, &folder, &home, &store, &starter))?;
     let secrets_key = config.secrets_key.as_ref().map_or(home.0.join("secrets.key"), |path| folder.join(path));
     let setup = Setup {
         engines,
@@ -121,13 +132,6 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
 
 fn open_tcp(config: &Config, folder: &Path) -> anyhow::Result<Option<TcpDoor>> {
     let Some(address) = config.listen else { return Ok(None) };
-    let (files, needed) = (getrlimit(Resource::Nofile), u64::from(config.limits.connections) + 2048);
-    if files.current.is_some_and(|current| current < needed) {
-        setrlimit(
-            Resource::Nofile,
-            Rlimit { current: Some(files.maximum.map_or(needed, |most| most.min(needed))), ..files },
-        )?;
-    }
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     let listener = socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).and_then(|()| socket.listen(4096));
     let listener = listener.with_context(|| format!("cannot listen on {address}; change `listen` in the config"))?;

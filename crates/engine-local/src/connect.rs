@@ -1,28 +1,42 @@
 //! Finding the runner, or starting one.
 
 use std::{
-    fs::{DirBuilder, File},
+    fs::{self, DirBuilder},
     io,
-    os::{fd::OwnedFd, unix::fs::DirBuilderExt},
-    process::Stdio,
+    os::unix::fs::DirBuilderExt,
+    path::Path,
     time::Duration,
 };
 
+use procfs::process::Process;
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     net::UnixStream,
-    process::Command,
+    time::{sleep, timeout},
 };
 
-use crate::{LocalEngine, SocketPath, protocol::Notice};
+use crate::{
+    LocalEngine, SocketPath,
+    cgroup::Enforcement,
+    protocol::{JOURNAL, Notice, SOCKET},
+};
 
-pub(crate) const LOG: &str = "runner.log";
 /// A runner may first have to clear up after its predecessor.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// For a runner to make its socket again. One of the first release never does.
+const SOCKET_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Connection {
     pub(crate) stream: BufReader<UnixStream>,
     pub(crate) after_crash: bool,
+    pub(crate) answers_pings: bool,
+    pub(crate) enforcement: Option<Enforcement>,
+}
+
+/// Whether a runner in any folder of `engines` has not finished, and so may have runs.
+pub fn any_runner_is_unfinished(engines: &Path) -> bool {
+    fs::read_dir(engines).into_iter().flatten().flatten().any(|engine| engine.path().join(JOURNAL).exists())
 }
 
 impl LocalEngine {
@@ -30,7 +44,10 @@ impl LocalEngine {
         for folder in [&self.folder, &self.logs.path] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
-        let socket = SocketPath::new(&self.folder, "runner.sock")?;
+        let socket = SocketPath::new(&self.folder, SOCKET)?;
+        if !socket.path().exists() {
+            self.ask_for_new_socket(&socket).await;
+        }
         let existing = async { greet(UnixStream::connect(socket.path()).await?).await };
         match existing.await {
             // Nobody listens, or a runner with nothing to do was just leaving.
@@ -39,18 +56,31 @@ impl LocalEngine {
         }
     }
 
+    /// Someone may have deleted the socket of a runner that still has runs. A new runner would have to kill those.
+    async fn ask_for_new_socket(&self, socket: &SocketPath) {
+        let is_our_runner = |process: &Process| {
+            let is_for_us = |words: Vec<String>| matches!(&words[..], [_, verb, folder] if verb == "runner" && self.folder == Path::new(folder));
+            process.uid().is_ok_and(|user| user == geteuid().as_raw()) && process.cmdline().is_ok_and(is_for_us)
+        };
+        let runners = procfs::process::all_processes().into_iter().flatten().flatten().filter(is_our_runner);
+        let runners: Vec<_> = runners.filter_map(|runner| Pid::from_raw(runner.pid)).collect();
+        if runners.into_iter().filter(|&runner| kill_process(runner, Signal::HUP).is_ok()).count() > 0 {
+            let appears = async {
+                while !socket.path().exists() {
+                    sleep(Duration::from_millis(10)).await;
+                }
+                // It is there a moment before it is listened on.
+                sleep(Duration::from_millis(100)).await;
+            };
+            let _ = timeout(SOCKET_PATIENCE, appears).await;
+        }
+    }
+
     /// The runner is handed its socket with our connection already waiting, so there is nothing to poll.
     async fn start_runner(&self, socket: &SocketPath) -> io::Result<UnixStream> {
         let listener = socket.bind()?;
         let stream = UnixStream::connect(socket.path()).await?;
-        Command::new(&self.runner_command[0])
-            .args(&self.runner_command[1..])
-            .arg(&self.folder)
-            .current_dir("/")
-            .stdin(OwnedFd::from(listener))
-            .stdout(Stdio::null())
-            .stderr(File::options().create(true).append(true).open(self.folder.join(LOG))?)
-            .spawn()?;
+        self.starter.start(&self.folder, listener, self.enforces_limits)?;
         Ok(stream)
     }
 }
@@ -60,11 +90,17 @@ fn is_gone(error: &io::Error) -> bool {
     matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | UnexpectedEof)
 }
 
+pub(crate) fn silence() -> io::Error {
+    io::Error::other("it has been stopped, or is stuck")
+}
+
 async fn greet(stream: UnixStream) -> io::Result<Connection> {
     let (mut stream, mut line) = (BufReader::new(stream), String::new());
-    tokio::time::timeout(PATIENCE, stream.read_line(&mut line)).await??;
+    timeout(PATIENCE, stream.read_line(&mut line)).await.map_err(|_| silence())??;
     match serde_json::from_str(&line)? {
-        Notice::Hello { after_crash } => Ok(Connection { stream, after_crash }),
+        Notice::Hello { after_crash, answers_pings, enforcement } => {
+            Ok(Connection { stream, after_crash, answers_pings, enforcement })
+        }
         other => Err(io::Error::other(format!("it began with {other:?}"))),
     }
 }

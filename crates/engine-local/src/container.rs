@@ -37,17 +37,10 @@ impl LocalEngine {
     fn podman_template(&self, run: RunId, arguments: Vec<String>) -> Template {
         let env =
             env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
-        Template {
-            argv: [podman(), arguments].concat(),
-            folder: self.run_folder(run),
-            env,
-            umask: None,
-            limits: None,
-            output_limit: Some(self.logs.limit),
-        }
+        Template { argv: [podman(), arguments].concat(), folder: self.run_folder(run), env, ..Template::default() }
     }
 
-    pub(crate) fn container(&self, launch: &Launch, image: &str) -> io::Result<Template> {
+    pub(crate) fn container(&self, launch: &Launch, image: &str, gpus: &[String]) -> io::Result<Template> {
         let own = self.run_folder(launch.run);
         fs::create_dir_all(&own)?;
         fs::write(own.join(MARK), "")?;
@@ -74,9 +67,7 @@ impl LocalEngine {
             let limit = getrlimit(resource).maximum.map_or(most, |limit| limit.min(most));
             arguments.push(format!("--ulimit={name}={limit}:{limit}"));
         }
-        arguments.extend(
-            launch.gpus.iter().map(|device| format!("--device=nvidia.com/gpu={}", crate::machine::gpu_name(*device))),
-        );
+        arguments.extend(self.gpus.podman_arguments(gpus));
         arguments.extend([RUN_VARIABLE, RUNNER_VARIABLE].map(|name| format!("--env={name}")));
         arguments.extend(
             spec.env.clone().into_iter().chain(launch.variables()).map(|(name, value)| format!("--env={name}={value}")),

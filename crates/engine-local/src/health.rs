@@ -51,13 +51,13 @@ impl Checks {
         Self { reports, by_run: HashMap::new() }
     }
 
-    pub(crate) fn begin(&mut self, engine: &LocalEngine, launch: &Launch, has_grace: bool) {
+    pub(crate) fn begin(&mut self, engine: &LocalEngine, launch: &Launch, gpus: &[String], has_grace: bool) {
         let Some(check) = launch.job.spec.health.clone() else { return };
         let port = |name| launch.port(name).unwrap_or_default();
         let probe = match (&check.http, &check.tcp, &check.command) {
             (Some(http), ..) => Probe::Http(format!("http://127.0.0.1:{}{}", port(&http.port), http.path)),
             (_, Some(tcp), _) => Probe::Tcp(port(&tcp.port)),
-            (.., Some(command)) => Probe::Command(engine.check_template(launch, command)),
+            (.., Some(command)) => Probe::Command(engine.check_template(launch, command, gpus)),
             (None, None, None) => return,
         };
         self.by_run.insert(

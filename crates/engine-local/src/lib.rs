@@ -7,29 +7,43 @@ pub mod runner;
 mod cgroup;
 mod connect;
 mod container;
+mod descriptors;
+mod gpus;
 mod health;
+mod host;
 mod machine;
+mod ports;
 mod protocol;
 mod secret_files;
 mod session;
 mod socket;
+mod starter;
 mod task;
 mod volumes;
 
-use std::{collections::BTreeMap, ffi::OsString, io, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-pub use cgroup::{Cgroups, enter};
+pub use cgroup::{ENTER, enter};
+pub use connect::any_runner_is_unfinished;
+pub use gpus::Gpus;
 use keirin_engine::{Engine, Link, OutputFolder, async_trait};
 use keirin_model::{
-    ClusterId, Feature, Name, PortSpan, Resources,
+    ClusterId, EndReason, Feature, Name, PortSpan, Resources, TaskId,
     api::{Output, Stream},
-    engine::{EngineInfo, HostReport},
+    engine::EngineInfo,
     record::RunRecord,
 };
 pub use machine::machine_resources;
 pub use protocol::{RUN_VARIABLE, RUNNER_VARIABLE};
 pub use socket::SocketPath;
+pub use starter::{Starter, become_runner};
 
 use crate::session::{Closed, Session};
 
@@ -49,31 +63,43 @@ pub struct LocalEngine {
     pub folder: PathBuf,
     /// For the files that hold secrets. All local engines share it.
     pub secrets: PathBuf,
-    /// Where it enforces limits, or why it does not.
-    pub cgroups: Result<Cgroups, String>,
+    /// Its share of the machine's GPUs, as many as `capacity` says.
+    pub gpus: Gpus,
+    /// Whether it holds runs to their CPU and memory where it can.
+    pub enforces_limits: bool,
     /// The machine that it belongs to, if that is not this one.
     pub elsewhere: Option<String>,
     /// For the runs' output.
     pub logs: OutputFolder,
-    /// A program and arguments that call [`runner::run`] with one more argument, the folder. The same program
-    /// calls [`enter`] when it is given `enter`, the cgroups, `--`, the program and its arguments.
-    pub runner_command: Vec<OsString>,
+    /// How its runner is started.
+    pub starter: Starter,
+    /// The most memory that each task's live run has had so far. It starts empty.
+    pub peaks: Mutex<HashMap<TaskId, u64>>,
+}
+
+impl LocalEngine {
+    fn peaks(&self) -> MutexGuard<'_, HashMap<TaskId, u64>> {
+        self.peaks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The run printed something, and all of it has been deleted.
+    fn has_lost_output_of(&self, run: &RunRecord) -> bool {
+        run.end.as_ref().is_some_and(|end| {
+            !end.silent && !matches!(end.reason, EndReason::Lost | EndReason::StartFailed | EndReason::Refused)
+        }) && !self.logs.has(run.id)
+    }
 }
 
 #[async_trait]
 impl Engine for LocalEngine {
     fn info(&self) -> EngineInfo {
-        let mut host = HostReport::new(self.name.to_string().into(), self.labels.clone(), self.capacity);
-        host.address = "127.0.0.1".into();
-        host.note = self.cgroups.as_ref().err().map(|cause| format!("limits are not enforced: {cause}"));
-        host.ports.insert(self.ports.0.clone());
         EngineInfo {
             shares_our_power: true,
             features: [Feature::NoImage, Feature::GpuFractions, Feature::Volumes]
                 .into_iter()
                 .chain([Feature::Image, Feature::Mounts].into_iter().filter(|_| container::has_podman()))
                 .collect(),
-            declared_hosts: vec![host],
+            declared_hosts: vec![self.declared_host()],
             ..EngineInfo::new(self.name.clone())
         }
     }
@@ -94,16 +120,15 @@ impl Engine for LocalEngine {
             let error = match self.connect().await {
                 Ok(connection) => {
                     delays = backoff.without_max_times().build();
-                    match Session::new(self, connection, link.reports.clone()).serve(&mut link).await {
+                    match Session::serve(self, connection, &mut link).await {
                         Closed::Link => return,
-
                         Closed::ByRunner(error) => error,
                     }
                 }
                 Err(error) => error,
             };
             let cause =
-                format!("its runner does not answer: {error}; see {}", self.folder.join(connect::LOG).display());
+                format!("its runner does not answer: {error}; see {}", self.folder.join(protocol::LOG).display());
             if link.while_down(&cause, tokio::time::sleep(delays.next().unwrap_or_default())).await.is_none() {
                 return;
             }
@@ -111,11 +136,18 @@ impl Engine for LocalEngine {
     }
 
     async fn read_output(&self, run: &RunRecord, stream: Stream, offset: u64, limit: usize) -> io::Result<Output> {
-        if run.end.as_ref().is_some_and(|end| !end.silent && end.usage.is_some() && end.message.is_none())
-            && !self.logs.has(run.id)
-        {
+        let output = self.logs.read(run.id, stream, offset, limit).await?;
+        if output.bytes.is_empty() && self.has_lost_output_of(run) {
             return Err(io::Error::other("it is no longer kept; see `retention` in the config"));
         }
-        self.logs.read(run.id, stream, offset, limit).await
+        Ok(output)
+    }
+
+    fn output_folder(&self) -> Option<&OutputFolder> {
+        Some(&self.logs)
+    }
+
+    fn peak_memory(&self, task: TaskId) -> Option<u64> {
+        self.peaks().get(&task).copied()
     }
 }

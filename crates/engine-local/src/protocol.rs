@@ -1,13 +1,22 @@
 //! What the engine and the runner say to each other, as one line of JSON each.
 //!
-//! A new server may find an old runner, so these forms only ever gain optional keys.
+//! A new server may find an old runner, so these forms only ever gain optional keys, and a new kind of request
+//! goes only to a runner that has said that it knows it.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use keirin_model::{Duration, Size, Time, engine::Ending};
 use serde::{Deserialize, Serialize};
 
-use crate::cgroup::Limits;
+use crate::cgroup::{Enforcement, Limits};
+
+/// In the runner's folder.
+pub(crate) const SOCKET: &str = "runner.sock";
+pub(crate) const JOURNAL: &str = "journal";
+pub(crate) const LOG: &str = "runner.log";
+
+/// Tells a runner that starts to leave cgroups alone.
+pub(crate) const NO_LIMITS_VARIABLE: &str = "KEIRIN_RUNNER_NO_LIMITS";
 
 /// Holds the run's name in every process of a run, so that strays can be traced to it.
 pub const RUN_VARIABLE: &str = "KEIRIN_RUN";
@@ -27,6 +36,12 @@ pub(crate) struct Template {
     /// Of each stream.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) output_limit: Option<Size>,
+    /// Someone is to read all of the output, so a run waits rather than drop any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) attached: bool,
+    /// For when the runner itself is told to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) kill_grace: Option<Duration>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +67,7 @@ pub(crate) enum Request {
     Forget {
         run: String,
     },
+    Ping,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -61,10 +77,19 @@ pub(crate) enum Notice {
     Hello {
         /// The runner before this one died, so a run that this one does not have may have run.
         after_crash: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        answers_pings: bool,
+        /// `None` if it has left cgroups alone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        enforcement: Option<Enforcement>,
     },
+    Pong,
+    /// It comes again whenever the peak has risen.
     Running {
         run: String,
         since: Time,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        peak_memory: Option<u64>,
     },
     Ended {
         run: String,

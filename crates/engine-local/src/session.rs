@@ -1,6 +1,10 @@
 //! One connection to the runner: commands become requests, and notices become reports.
 
-use std::{collections::HashMap, fs, io, time::SystemTime};
+use std::{
+    collections::{HashMap, HashSet},
+    fs, io,
+    time::{self, SystemTime},
+};
 
 use keirin_engine::{Link, Reporter};
 use keirin_model::{
@@ -9,17 +13,28 @@ use keirin_model::{
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
+    signal::unix::{SignalKind, signal},
     task::JoinSet,
+    time::{MissedTickBehavior, interval},
 };
 
 use crate::{
     LocalEngine,
-    connect::Connection,
+    connect::{Connection, silence},
     container,
     health::Checks,
+    host::Host,
     protocol::{self, Notice, Request},
     secret_files,
 };
+
+/// How often the runner is pinged while it has work, and ports that others held are tried again.
+const PULSE: time::Duration = time::Duration::from_secs(1);
+/// They are counted and not timed, so that a spell in which the server itself stood still is not held against the runner.
+const MOST_SILENT_PULSES: u32 = 4;
+/// How old the driver's word on which GPUs are full may be: for `hosts`, and for a launch.
+const GPUS_SHOWN_FOR: time::Duration = time::Duration::from_secs(10);
+const GPUS_TRUSTED_FOR: time::Duration = time::Duration::from_secs(1);
 
 pub(crate) enum Closed {
     Link,
@@ -28,7 +43,9 @@ pub(crate) enum Closed {
 
 pub(crate) struct Session<'a> {
     engine: &'a LocalEngine,
-    connection: Connection,
+    host: Host<'a>,
+    after_crash: bool,
+    answers_pings: bool,
     outgoing: Vec<u8>,
     /// The job, the version and the override whose template the runner has.
     prepared: Option<(JobId, u32, Option<TaskSpan>)>,
@@ -36,49 +53,81 @@ pub(crate) struct Session<'a> {
     /// Those that are reported once their container is gone, or that never reached the runner.
     late_ends: JoinSet<(RunId, Ending)>,
     reports: Reporter,
+    /// The runs that the runner has said are running.
+    running: HashSet<RunId>,
     /// The runs whose ends await acknowledgement.
     unacknowledged: HashMap<Receipt, RunId>,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(engine: &'a LocalEngine, connection: Connection, reports: Reporter) -> Self {
-        Self {
-            late_ends: JoinSet::new(),
-            checks: Checks::new(reports.clone()),
-            reports,
+    pub(crate) async fn serve(engine: &'a LocalEngine, mut connection: Connection, link: &mut Link) -> Closed {
+        let mut session = Self {
             engine,
-            connection,
+            host: Host::new(engine, connection.enforcement.take()),
+            after_crash: connection.after_crash,
+            answers_pings: connection.answers_pings,
             outgoing: Vec::new(),
             prepared: None,
+            checks: Checks::new(link.reports.clone()),
+            late_ends: JoinSet::new(),
+            reports: link.reports.clone(),
+            running: HashSet::new(),
             unacknowledged: HashMap::new(),
-        }
+        };
+        engine.peaks().clear();
+        engine.gpus.look(GPUS_TRUSTED_FOR).await;
+        link.reports.send(session.host.news().into_iter().chain([Report::Connected]).collect()).await;
+        session.relay(connection, link).await.unwrap_or_else(Closed::ByRunner)
     }
 
-    pub(crate) async fn serve(mut self, link: &mut Link) -> Closed {
-        link.reports.send(vec![Report::Connected]).await;
-        self.relay(link).await.unwrap_or_else(Closed::ByRunner)
-    }
-
-    async fn relay(&mut self, link: &mut Link) -> io::Result<Closed> {
-        let mut incoming = Vec::with_capacity(1 << 16);
+    async fn relay(&mut self, connection: Connection, link: &mut Link) -> io::Result<Closed> {
+        let (mut reader, mut writer) = tokio::io::split(connection.stream);
+        let (mut incoming, mut looks) = (Vec::with_capacity(1 << 16), JoinSet::new());
+        let (mut pulse, mut child_changed) = (interval(PULSE), signal(SignalKind::child())?);
+        pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // `None` while the runner owes us no sign of life. An idle server then does not wake at all.
+        let mut silent_pulses: Option<u32> = None;
         loop {
+            let is_shared = self.engine.gpus.are_real() || self.host.ports.any_are_taken();
             tokio::select! {
                 commands = link.commands.recv() => {
                     let Some(commands) = commands else { return Ok(Closed::Link) };
+                    if commands.iter().any(|command| matches!(command, Command::Launch(launch) if !launch.gpus.is_empty())) {
+                        self.engine.gpus.look(GPUS_TRUSTED_FOR).await;
+                    }
                     commands.into_iter().for_each(|command| self.obey(command));
+                    silent_pulses.get_or_insert(0);
                 }
-                Some(Ok((run, ending))) = self.late_ends.join_next() => link.reports.send(vec![report_of_end(run, ending)]).await,
-                read = self.connection.stream.read_buf(&mut incoming) => {
+                Some(Ok((run, ending))) = self.late_ends.join_next() => {
+                    self.engine.gpus.release(run);
+                    link.reports.send(self.host.news().into_iter().chain([report_of_end(run, ending)]).collect()).await;
+                }
+                read = reader.read_buf(&mut incoming) => {
                     if read? == 0 {
                         return Err(io::Error::other("it has exited"));
                     }
+                    silent_pulses = None;
                     let notices = protocol::take_lines(&mut incoming)?.into_iter();
                     link.reports.send(notices.filter_map(|notice| self.translate(notice)).collect()).await;
                 }
+                written = writer.write(&self.outgoing), if !self.outgoing.is_empty() => drop(self.outgoing.drain(..written?)),
+                // This may mean that the runner has been stopped.
+                _ = child_changed.recv() => drop(silent_pulses.get_or_insert(0)),
+                _ = pulse.tick(), if is_shared || self.answers_pings && (silent_pulses.is_some() || !self.running.is_empty()) => {
+                    if self.answers_pings {
+                        if *silent_pulses.insert(silent_pulses.unwrap_or(0) + 1) > MOST_SILENT_PULSES {
+                            return Err(silence());
+                        }
+                        self.request(&Request::Ping);
+                    }
+                    if looks.try_join_next().is_some() || looks.is_empty() {
+                        let gpus = self.engine.gpus.clone();
+                        looks.spawn(async move { gpus.look(GPUS_SHOWN_FOR).await });
+                    }
+                    self.host.ports.take_back_freed();
+                    link.reports.send(Vec::from_iter(self.host.news())).await;
+                }
             }
-            // The runner always reads, so this cannot wait on our own reading.
-            self.connection.stream.write_all(&self.outgoing).await?;
-            self.outgoing.clear();
         }
     }
 
@@ -88,7 +137,10 @@ impl<'a> Session<'a> {
 
     fn obey(&mut self, command: Command) {
         match command {
-            Command::Launch(launch) => self.launch(&launch),
+            Command::Launch(launch) => match self.host.ports.check(&launch) {
+                Ok(()) => self.launch(&launch),
+                Err(cause) => self.end_unlaunched(launch.run, Outcome::Refused, cause),
+            },
             Command::DeleteVolumes(volumes) => self.engine.delete_volumes(volumes, self.reports.clone()),
             Command::Kill { run, grace } => {
                 self.checks.end(run);
@@ -105,63 +157,79 @@ impl<'a> Session<'a> {
                     self.request(&Request::Forget { run: self.engine.cluster.run_name(run) });
                 }
             }
-            Command::Reconcile(runs) => runs.into_iter().for_each(|run| self.reconcile(run)),
+            Command::Reconcile(mut runs) => {
+                // One whose end has been reported already is on its way out.
+                runs.retain(|expected| !self.unacknowledged.contains_key(&Receipt::of_end(expected.run)));
+                let with_gpus = runs.iter().filter(|expected| !expected.gpus.is_empty());
+                self.engine
+                    .gpus
+                    .set_live_runs(with_gpus.map(|expected| (expected.run, expected.gpus.clone())).collect());
+                runs.into_iter().for_each(|run| self.reconcile(run));
+            }
             Command::Demand(_) | Command::Hold { .. } | Command::Rejoin => {}
         }
     }
 
     fn reconcile(&mut self, expected: Expected) {
-        match expected.launch_in_doubt.filter(|_| !self.connection.after_crash) {
+        match expected.launch_in_doubt.filter(|_| !self.after_crash) {
             Some(launch) => self.launch(&launch),
             None => {
                 self.request(&Request::Expect { run: self.engine.cluster.run_name(expected.run) });
-                // One whose end has been reported already is on its way out.
-                if let Some(launch) =
-                    expected.checked.filter(|_| !self.unacknowledged.contains_key(&Receipt::of_end(expected.run)))
-                {
-                    self.checks.begin(self.engine, &launch, !expected.has_health);
+                if let Some(launch) = expected.checked {
+                    let gpus = self.engine.gpus.hold(&launch).unwrap_or_default();
+                    self.checks.begin(self.engine, &launch, &gpus, !expected.has_health);
                 }
             }
         }
     }
 
     fn launch(&mut self, launch: &Launch) {
-        let kind = (
-            launch.job.id,
-            launch.job.version,
-            launch.job.spec.override_of(launch.run.task.index).map(|(&span, _)| span),
-        );
-        let (container, run) = match self.engine.prepare(launch) {
-            Ok(container) => (container, self.engine.cluster.run_name(launch.run)),
-            Err(error) => {
-                let outcome = if error.kind() == io::ErrorKind::StorageFull {
-                    Outcome::Refused
-                } else {
-                    Outcome::StartFailed(126)
-                };
-                let ending = Ending::new(SystemTime::now().into(), outcome, Some(error.to_string()));
-                self.unacknowledged.insert(Receipt::of_end(launch.run), launch.run);
-                self.late_ends.spawn(std::future::ready((launch.run, ending)));
-                return;
-            }
+        let gpus = match self.engine.gpus.hold(launch) {
+            Ok(gpus) => gpus,
+            Err(error) => return self.end_unlaunched(launch.run, Outcome::Refused, error.to_string()),
         };
-        let variables = if container.is_some() { Vec::new() } else { self.engine.variables(launch) };
+        let container = match self.engine.prepare(launch, &gpus) {
+            Ok(container) => container,
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+                return self.end_unlaunched(launch.run, Outcome::Refused, error.to_string());
+            }
+            Err(error) => return self.end_unlaunched(launch.run, Outcome::StartFailed(126), error.to_string()),
+        };
+        let job = &launch.job;
+        let kind = (job.id, job.version, job.spec.override_of(launch.run.task.index).map(|(&span, _)| span));
+        let variables = if container.is_some() { Vec::new() } else { self.engine.variables(launch, &gpus) };
         if self.prepared.replace(kind) != Some(kind) || launch.volumes.is_some() || container.is_some() {
-            self.request(&Request::Prepare(container.unwrap_or_else(|| self.engine.template(launch))));
+            let template = container.unwrap_or_else(|| self.engine.limited_template(launch, self.host.enforcement()));
+            self.request(&Request::Prepare(self.engine.with_care_of(launch, template)));
         }
+        let run = self.engine.cluster.run_name(launch.run);
         self.request(&Request::Launch { run, variables, output: self.engine.logs.stem(launch.run) });
-        self.checks.begin(self.engine, launch, true);
+        self.checks.begin(self.engine, launch, &gpus, true);
+    }
+
+    fn end_unlaunched(&mut self, run: RunId, outcome: Outcome, cause: String) {
+        let ending = Ending { silent: true, ..Ending::new(SystemTime::now().into(), outcome, Some(cause)) };
+        self.unacknowledged.insert(Receipt::of_end(run), run);
+        self.late_ends.spawn(std::future::ready((run, ending)));
     }
 
     fn translate(&mut self, notice: Notice) -> Option<Report> {
         let cluster = self.engine.cluster;
         match notice {
-            Notice::Hello { .. } => None,
-            Notice::Running { run, since } => Some(Report::Run {
-                run: cluster.parse_run_name(&run)?,
-                status: RunStatus::Running { since },
-                receipt: None,
-            }),
+            Notice::Hello { .. } | Notice::Pong => None,
+            Notice::Running { run, since, peak_memory } => {
+                let run = cluster.parse_run_name(&run)?;
+                // Of a container, what is measured is podman.
+                if let Some(bytes) = peak_memory.filter(|_| !self.engine.run_folder(run).join(container::MARK).exists())
+                {
+                    self.engine.peaks().insert(run.task, bytes);
+                }
+                self.running.insert(run).then_some(Report::Run {
+                    run,
+                    status: RunStatus::Running { since },
+                    receipt: None,
+                })
+            }
             Notice::Ended { run: name, ending } => {
                 let Some(run) = cluster.parse_run_name(&name) else {
                     // It belongs to a store that is gone, so nobody will ever acknowledge it.
@@ -169,10 +237,12 @@ impl<'a> Session<'a> {
                     return None;
                 };
                 self.checks.end(run);
-                let receipt = Receipt::of_end(run);
-                self.unacknowledged.insert(receipt, run);
+                self.running.remove(&run);
+                self.engine.peaks().remove(&run.task);
+                self.unacknowledged.insert(Receipt::of_end(run), run);
                 let folder = self.engine.run_folder(run);
                 if !folder.join(container::MARK).exists() {
+                    self.engine.gpus.release(run);
                     return Some(report_of_end(run, ending));
                 }
                 self.late_ends.spawn(async move { (run, container::clear_up(folder, name, ending).await) });

@@ -7,11 +7,11 @@ use keirin_model::{
     engine::{Launch, forget_task_variables},
 };
 
-use crate::{LocalEngine, cgroup::Limits, machine::gpu_name, protocol::Template, secret_files};
+use crate::{LocalEngine, cgroup::Enforcement, protocol::Template, secret_files};
 
 impl LocalEngine {
     /// What it has in common with the job's other tasks.
-    pub(crate) fn template(&self, launch: &Launch) -> Template {
+    fn template(&self, launch: &Launch) -> Template {
         let (job, spec) = (&launch.job, launch.spec());
         let Origin { folder, mut env, umask, .. } = job.origin.clone().unwrap_or_else(|| {
             let basics = ["PATH", "HOME", "USER", "LANG"].map(|name| Some((name.to_owned(), env::var(name).ok()?)));
@@ -22,20 +22,28 @@ impl LocalEngine {
             None => ["/", &folder, &spec.workdir].iter().collect::<PathBuf>().components().collect(),
         };
         forget_task_variables(&mut env);
+        env.retain(|name, _| !self.gpus.conflicting_variables().contains(&name.as_str()));
         env.insert("PWD".to_owned(), folder.display().to_string());
         env.extend(spec.env.clone());
         let argv = spec.command.iter().flat_map(|command| command.argv()).map(str::to_owned).collect();
-        // A cgroup slows a launch, so a job that names neither gets none.
-        let (cpu, memory) = (
-            spec.resources.cpu.map(|cpu| cpu.0),
-            spec.resources.memory.map(|memory| memory.0).filter(|&bytes| bytes > 0),
-        );
-        let limits = self.cgroups.clone().ok().filter(|_| cpu.or(memory).is_some()).map(|parents| Limits {
-            parents,
-            cpu,
-            memory,
-        });
-        Template { argv, folder, env, umask, limits, output_limit: Some(self.logs.limit) }
+        Template { argv, folder, env, umask, ..Template::default() }
+    }
+
+    /// The same, held to the CPU and memory that its job names.
+    pub(crate) fn limited_template(&self, launch: &Launch, enforcement: &Enforcement) -> Template {
+        let named = launch.spec().resources;
+        let memory = named.memory.map(|memory| memory.0).filter(|&bytes| bytes > 0);
+        Template { limits: enforcement.limits(named.cpu.map(|cpu| cpu.0), memory), ..self.template(launch) }
+    }
+
+    /// Adds how the runner is to keep its output and to stop it.
+    pub(crate) fn with_care_of(&self, launch: &Launch, template: Template) -> Template {
+        Template {
+            output_limit: Some(self.logs.limit),
+            attached: launch.job.origin.as_ref().is_some_and(|origin| origin.attached),
+            kill_grace: Some(launch.job.spec.kill_grace),
+            ..template
+        }
     }
 
     /// Where a run keeps what only some runs have: a container, or secrets.
@@ -44,10 +52,10 @@ impl LocalEngine {
     }
 
     /// Makes all that must be there before it starts. Gives its template if it is a container.
-    pub(crate) fn prepare(&self, launch: &Launch) -> io::Result<Option<Template>> {
+    pub(crate) fn prepare(&self, launch: &Launch, gpus: &[String]) -> io::Result<Option<Template>> {
         launch.volumes.iter().try_for_each(|volumes| self.make_volumes(volumes))?;
         if let Some(image) = &launch.spec().image {
-            return self.container(launch, image).map(Some);
+            return self.container(launch, image, gpus).map(Some);
         }
         for (how, value) in launch.secrets() {
             let Some(link) = how.file.as_ref().map(|file| self.template(launch).folder.join(file)) else { continue };
@@ -63,27 +71,21 @@ impl LocalEngine {
     }
 
     /// How its health check's command is run.
-    pub(crate) fn check_template(&self, launch: &Launch, command: &Program) -> Template {
+    pub(crate) fn check_template(&self, launch: &Launch, command: &Program, gpus: &[String]) -> Template {
         if launch.spec().image.is_some() {
             return self.in_container(launch.run, launch.in_container(Some(command)).1);
         }
         let mut template =
             Template { argv: command.argv().into_iter().map(str::to_owned).collect(), ..self.template(launch) };
-        template.env.extend(self.variables(launch));
+        template.env.extend(self.variables(launch, gpus));
         template
     }
 
     /// What is this run's own.
-    pub(crate) fn variables(&self, launch: &Launch) -> Vec<(String, String)> {
+    pub(crate) fn variables(&self, launch: &Launch, gpus: &[String]) -> Vec<(String, String)> {
         let mut variables = launch.variables();
         variables.extend(launch.secrets().filter_map(|(how, value)| Some((how.env.clone()?, value.to_owned()))));
-        // A task that was given no GPU must not use one.
-        if self.capacity.gpu > 0 {
-            variables.push((
-                "CUDA_VISIBLE_DEVICES".to_owned(),
-                launch.visible_gpus().iter().copied().map(gpu_name).collect::<Vec<_>>().join(","),
-            ));
-        }
+        variables.extend(self.gpus.variable(gpus));
         variables
     }
 }

@@ -5,7 +5,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
-    io::{self, Write},
+    io::Write,
     ops::RangeInclusive,
     path::{Path, PathBuf},
     thread,
@@ -20,9 +20,7 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::processes::{self, Table};
-use crate::protocol::{self, RUNNER_VARIABLE};
-
-const FILE: &str = "journal";
+use crate::protocol::{self, JOURNAL, RUN_VARIABLE, RUNNER_VARIABLE};
 
 /// A run's first process. The moment of its birth tells it from a later one with the same number.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,7 +49,7 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn new(folder: &Path) -> Self {
-        Self { path: folder.join(FILE), file: None, lines: 0 }
+        Self { path: folder.join(JOURNAL), file: None, lines: 0 }
     }
 
     pub(super) fn add(&mut self, entry: &Entry) {
@@ -75,8 +73,38 @@ impl Journal {
     }
 
     /// Tells the next runner that this one ended with nothing to hand over.
-    pub(super) fn remove(self) -> io::Result<()> {
-        fs::remove_file(&self.path)
+    pub(super) fn remove(self) {
+        // It may have gone with its folder.
+        let _ = fs::remove_file(&self.path);
+    }
+
+    /// Ends every process of the runner that wrote it, whose folder was called `folder`, and says how its runs ended.
+    /// `None` if there is no journal.
+    pub(super) fn kill_survivors(&self, folder: &Path) -> Option<BTreeMap<String, Ending>> {
+        let (mut same_boot, mut leaders, mut ends) = (false, BTreeMap::new(), BTreeMap::new());
+        for line in fs::read(&self.path).ok()?.split(|&byte| byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Entry::Boot(id)) => same_boot = id == boot_id(),
+                Ok(Entry::Started(run, leader)) => drop(leaders.insert(run, leader)),
+                Ok(Entry::Ended(run, ending)) => drop(ends.insert(run, ending)),
+                // The last line may be cut short.
+                Err(_) => {}
+            }
+        }
+        leaders.retain(|run, _| !ends.contains_key(run));
+        kill_all(folder, &leaders.values().filter(|_| same_boot).collect::<Vec<_>>());
+        if same_boot {
+            // If the home has been moved, their mark names another folder.
+            kill_runs(&leaders.keys().cloned().collect());
+        }
+
+        leaders.values().for_each(|leader| drop(crate::cgroup::Cgroup::from(leader.cgroups.clone())));
+        let cause = if same_boot { "its runner died, so it was killed" } else { "the machine restarted" };
+        let lost = Ending::new(SystemTime::now().into(), Outcome::Lost, Some(cause.to_owned()));
+        ends.extend(
+            leaders.into_iter().map(|(run, leader)| (run, Ending { started: Some(leader.since), ..lost.clone() })),
+        );
+        Some(ends)
     }
 }
 
@@ -84,46 +112,37 @@ fn boot_id() -> String {
     procfs::sys::kernel::random::boot_id().unwrap_or_default()
 }
 
-/// Ends every process of the runner that wrote the journal in `folder`, and says how its runs ended.
-/// `None` if there is no journal.
-pub(super) fn kill_survivors(folder: &Path) -> Option<BTreeMap<String, Ending>> {
-    let (mut same_boot, mut leaders, mut ends) = (false, BTreeMap::new(), BTreeMap::new());
-    for line in fs::read(folder.join(FILE)).ok()?.split(|&byte| byte == b'\n') {
-        match serde_json::from_slice(line) {
-            Ok(Entry::Boot(id)) => same_boot = id == boot_id(),
-            Ok(Entry::Started(run, leader)) => drop(leaders.insert(run, leader)),
-            Ok(Entry::Ended(run, ending)) => drop(ends.insert(run, ending)),
-            // The last line may be cut short.
-            Err(_) => {}
-        }
-    }
-    leaders.retain(|run, _| !ends.contains_key(run));
-    kill_all(folder, &leaders.values().filter(|_| same_boot).collect::<Vec<_>>());
-
-    leaders.values().for_each(|leader| drop(crate::cgroup::Cgroup::from(leader.cgroups.clone())));
-    let cause = if same_boot { "its runner died, so it was killed" } else { "the machine restarted" };
-    let lost = Ending::new(SystemTime::now().into(), Outcome::Lost, Some(cause.to_owned()));
-    ends.extend(leaders.into_iter().map(|(run, leader)| (run, Ending { started: Some(leader.since), ..lost.clone() })));
-    Some(ends)
-}
-
-/// Only a parent learns how a process ends, so these cannot be taken over.
-fn kill_all(folder: &Path, leaders: &[&Leader]) {
-    let give_up = Instant::now() + Duration::from_secs(10);
+/// Kills these leaders' groups, our children and all that carries the mark of the runner in `folder`.
+/// Only a parent learns how a process ends, so another runner's cannot be taken over.
+pub(super) fn kill_all(folder: &Path, leaders: &[&Leader]) {
     let own = rustix::process::getpid().as_raw_pid();
-    while Instant::now() < give_up {
-        let table = Table::read();
+    kill_families(|table| {
         let is_alive = |leader: &&&Leader| {
             table.processes.get(&leader.pid).is_some_and(|stat| leader.born.contains(&stat.starttime))
         };
         let groups: BTreeSet<_> = leaders.iter().filter(is_alive).map(|leader| leader.pid).collect();
         let is_marked =
             |pid| processes::variable(pid, RUNNER_VARIABLE).is_some_and(|marker| Path::new(&marker) == folder);
-        let roots = table
-            .processes
-            .values()
-            .filter(|stat| groups.contains(&stat.pgrp) || stat.ppid == own || is_marked(stat.pid));
-        let mut survivors = table.families(roots.map(|stat| stat.pid));
+        let roots = table.processes.values();
+        let roots = roots.filter(|stat| groups.contains(&stat.pgrp) || stat.ppid == own || is_marked(stat.pid));
+        roots.map(|stat| stat.pid).collect()
+    });
+}
+
+/// Kills all that carries the name of one of these runs.
+pub(super) fn kill_runs(runs: &BTreeSet<String>) {
+    let is_marked = |&pid: &i32| processes::variable(pid, RUN_VARIABLE).is_some_and(|run| runs.contains(&run));
+    if !runs.is_empty() {
+        kill_families(|table| table.processes.keys().copied().filter(is_marked).collect());
+    }
+}
+
+fn kill_families(roots: impl Fn(&Table) -> Vec<i32>) {
+    let give_up = Instant::now() + Duration::from_secs(10);
+    let own = rustix::process::getpid().as_raw_pid();
+    while Instant::now() < give_up {
+        let table = Table::read();
+        let mut survivors = table.families(roots(&table));
         survivors.retain(|stat| stat.state != 'Z' && stat.pid != own);
         if survivors.is_empty() {
             return;

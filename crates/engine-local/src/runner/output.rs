@@ -1,28 +1,32 @@
 //! A run's output, copied from a pipe to a file.
 
 use std::{
-    io::{self, ErrorKind, PipeReader, PipeWriter, Read},
+    io::{self, ErrorKind, PipeReader, Read},
     os::fd::OwnedFd,
 };
 
 use keirin_engine::OutputWriter;
+use rustix::event::epoll;
 
 use super::watch;
+
+/// The most that a pipe can hold.
+const LARGEST_PIPE: usize = 1 << 20;
 
 pub(super) struct Output {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
+    token: u64,
     file: OutputWriter,
     /// Why some of it could not be kept. The run goes on.
-    pub(super) loss: Option<io::Error>,
+    loss: Option<io::Error>,
 }
 
 impl Output {
-    pub(super) fn open(file: OutputWriter, poller: &OwnedFd, token: u64) -> io::Result<(Self, PipeWriter)> {
-        let (pipe, writer) = io::pipe()?;
+    pub(super) fn open(pipe: PipeReader, file: OutputWriter, poller: &OwnedFd, token: u64) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         watch(poller, &pipe, token)?;
-        Ok((Self { pipe: Some(pipe), file, loss: None }, writer))
+        Ok(Self { pipe: Some(pipe), token, file, loss: None })
     }
 
     /// Copies one chunk, so that a run that never stops printing cannot starve the others.
@@ -40,13 +44,27 @@ impl Output {
         false
     }
 
-    /// Copies what an ended run left in the pipe, which can hold 1 MiB at most.
+    /// Stops reading if whoever is attached has fallen behind. The pipe then fills, and the run waits as in a pipeline.
+    pub(super) fn pause_if_ahead(&mut self, poller: &OwnedFd) -> bool {
+        self.file.is_too_far_ahead() && self.pipe.as_ref().is_some_and(|pipe| epoll::delete(poller, pipe).is_ok())
+    }
+
+    /// False if it is to stay paused.
+    pub(super) fn try_to_resume(&mut self, poller: &OwnedFd) -> bool {
+        !self.file.is_too_far_ahead() && self.pipe.as_ref().is_none_or(|pipe| watch(poller, pipe, self.token).is_ok())
+    }
+
+    /// Copies what an ended run left in the pipe.
     pub(super) fn drain(&mut self, chunk: &mut [u8]) {
-        for _ in 0..=(1 << 20) / chunk.len() {
+        for _ in 0..=LARGEST_PIPE / chunk.len() {
             if !self.copy(chunk) {
                 break;
             }
         }
+    }
+
+    pub(super) fn loss(&self) -> Option<&io::Error> {
+        self.loss.as_ref()
     }
 
     pub(super) fn is_silent(&self) -> bool {

@@ -1,14 +1,24 @@
 //! What `/proc` knows about processes and their families.
 
-use std::{collections::HashMap, ffi::OsStr, fs, os::unix::process::ExitStatusExt};
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    fs,
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    path::Path,
+    sync::LazyLock,
+};
 
 use keirin_model::{Duration, Usage, engine::Outcome};
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::sys::wait::WaitPidFlag;
 use procfs::process::{Process, Stat};
 use rustix::{
-    process::{Pid, Signal, WaitOptions},
+    process::{Pid, PidfdFlags, Signal, WaitOptions},
     time::{ClockId, clock_gettime},
 };
+
+/// Without this option of the kernel's, a process's children are found only by reading every process.
+static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
 
 /// Now, on the clock that `/proc` gives a process's birth in.
 pub(super) fn ticks_since_boot() -> u64 {
@@ -21,29 +31,60 @@ pub(super) fn variable(pid: i32, name: &str) -> Option<String> {
     Process::new(pid).ok()?.environ().ok()?.remove(OsStr::new(name))?.into_string().ok()
 }
 
-/// This process's children, which is quick where the kernel lists them.
-pub(super) fn own_children() -> Vec<i32> {
-    let own = rustix::process::getpid().as_raw_pid();
-    match fs::read_to_string(format!("/proc/{own}/task/{own}/children")) {
-        Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
-        Err(_) => Table::read().children.remove(&own).unwrap_or_default(),
+fn children_of_thread(thread: &Path) -> Vec<i32> {
+    let listed = fs::read_to_string(thread.join("children")).unwrap_or_default();
+    listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
+/// The orphans that the kernel has given to the main thread, which must be the caller. There may be leaders too.
+pub(super) fn adopted() -> Vec<i32> {
+    match *LISTS_CHILDREN {
+        true => children_of_thread(Path::new("/proc/thread-self")),
+        false => Table::read().children.remove(&rustix::process::getpid().as_raw_pid()).unwrap_or_default(),
     }
 }
 
-/// One child that has ended: its id, how it did, and what it used.
-pub(super) fn reap() -> Option<(i32, Option<Outcome>, Option<Usage>)> {
-    let outcome = |code: Option<i32>, signal: Option<i32>| code.map(Outcome::Exited).or(signal.map(Outcome::Signalled));
-    // Only a wait for one particular child tells what it used.
-    if let Ok(found) = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT) {
-        let pid = found.pid()?.as_raw();
-        let wait4::ResUse { status, rusage } = wait4::try_wait4_pid(pid as u32).ok()??;
-        let usage =
-            Usage { peak_memory: rusage.maxrss, cpu_time: Duration((rusage.utime + rusage.stime).as_millis() as u64) };
-        return Some((pid, outcome(status.code(), status.signal()), Some(usage)));
+/// `roots` and all their descendants.
+pub(super) fn families(roots: impl IntoIterator<Item = i32>) -> Vec<Stat> {
+    if !*LISTS_CHILDREN {
+        return Table::read().families(roots).into_iter().cloned().collect();
     }
-    // That look fails for a child that a real-time signal has ended.
-    let (pid, status) = rustix::process::wait(WaitOptions::NOHANG).ok()??;
-    Some((pid.as_raw_pid(), outcome(status.exit_status(), status.terminating_signal()), None))
+    let (mut unvisited, mut members): (Vec<_>, _) = (roots.into_iter().collect(), HashMap::new());
+    while let Some(pid) = unvisited.pop() {
+        if let Ok(stat) = Process::new(pid).and_then(|process| process.stat())
+            && members.insert(pid, stat).is_none()
+        {
+            let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+            unvisited.extend(threads.flat_map(|thread| children_of_thread(&thread.path())));
+        }
+    }
+    members.into_values().collect()
+}
+
+/// A file that becomes readable when this child ends.
+pub(super) fn exit_watch(pid: i32) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()
+}
+
+/// How this child ended and what it used, if it has ended.
+pub(super) fn reap(pid: i32) -> Option<(Outcome, Option<Usage>)> {
+    let Ok(ended) = wait4::try_wait4_pid(pid as u32) else { return Some((Outcome::Lost, None)) };
+    let wait4::ResUse { status, rusage } = ended?;
+    let outcome = status.code().map(Outcome::Exited).or(status.signal().map(Outcome::Signalled));
+    let cpu_time = Duration((rusage.utime + rusage.stime).as_millis() as u64);
+    Some((outcome.unwrap_or(Outcome::Lost), Some(Usage { peak_memory: rusage.maxrss, cpu_time })))
+}
+
+/// One of the calling thread's own children that has ended.
+pub(super) fn reap_orphan() -> Option<i32> {
+    let this_thread_only = WaitOptions::from_bits_retain(WaitPidFlag::__WNOTHREAD.bits() as u32);
+    Some(rustix::process::wait(WaitOptions::NOHANG | this_thread_only).ok()??.0.as_raw_pid())
+}
+
+/// Ends a leader that has just been started, and that we cannot watch.
+pub(super) fn discard(leader: i32) {
+    signal_group(leader, Signal::KILL);
+    let _ = rustix::process::waitpid(Pid::from_raw(leader), WaitOptions::empty());
 }
 
 /// A process that is gone already needs no signal.

@@ -3,24 +3,29 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     io,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::net::UnixListener},
     path::Path,
+    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
 use keirin_engine::OutputWriter;
 use keirin_model::{
     Size, Time, Usage,
-    api::Stream,
+    api::{OUTPUT_LOST, Stream},
     engine::{Ending, Outcome},
 };
 
 use super::{
-    FIRST_OUTPUT,
+    FIRST_RUN,
+    folder::Folder,
     journal::{self, Entry, Journal, Leader},
+    memory::{Gauge, Meter},
     output::Output,
     processes, spawn,
+    spawner::Spawner,
     stopping::{Orphan, Stopping},
+    watch,
 };
 use crate::{
     cgroup::Cgroup,
@@ -29,9 +34,14 @@ use crate::{
 
 /// A run that ends sooner is reported once instead of twice, which saves the server a commit.
 const START_NOTICE_DELAY: Duration = Duration::from_millis(20);
+/// How soon a paused output looks whether its reader has caught up. It waits twice as long each further time.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// A live run's number. Its outputs are watched under this number and the next.
+/// A live run's number, a multiple of four. Its outputs are watched under this number and the next, and its
+/// leader's exit under the one after.
 pub(super) type Key = u64;
+const EXIT: u64 = 2;
 
 pub(super) struct Run {
     pub(super) name: String,
@@ -40,29 +50,50 @@ pub(super) struct Run {
     /// How its leader ended. The run lasts until the rest of its processes have too.
     pub(super) exit: Option<Outcome>,
     pub(super) was_killed: bool,
+    pub(super) kill_grace: Duration,
+    pub(super) gauge: Arc<Gauge>,
+    /// It is readable once the leader has ended.
+    exit_watch: Option<OwnedFd>,
     cgroup: Cgroup,
     /// Of its leader, and of all that it waited for.
     usage: Option<Usage>,
 }
 
+impl Run {
+    fn notice(&self) -> Notice {
+        let peak_memory = Some(self.gauge.peak(0)).filter(|&bytes| bytes > 0);
+        Notice::Running { run: self.name.clone(), since: self.leader.since, peak_memory }
+    }
+}
+
 pub(super) struct Runs<'a> {
-    folder: &'a Path,
+    folder: Folder,
     poller: &'a OwnedFd,
+    spawner: Spawner,
+    meter: Meter,
     journal: Journal,
     template: Template,
     next_key: Key,
     pub(super) live: BTreeMap<Key, Run>,
     pub(super) by_name: HashMap<String, Key>,
-    pub(super) by_leader: HashMap<i32, Key>,
+    /// By the id of its leader, which is also that of its process group.
+    pub(super) by_group: HashMap<i32, Key>,
     pub(super) exited: BTreeSet<Key>,
     pub(super) stopping: BTreeMap<Key, Stopping>,
     /// Our children that are not leaders, by process id.
     pub(super) orphans: HashMap<i32, Orphan>,
+    pub(super) is_shutting_down: bool,
+    /// Leaders whose exits the kernel would not give us a file for. They are asked after at each SIGCHLD.
+    unwatched: BTreeSet<Key>,
+    has_reaped: bool,
+    /// Outputs that wait for their readers: when to look again, their tokens, and their last pauses.
+    paused: BTreeSet<(Instant, u64, Duration)>,
+    /// Runs that the server takes to be live, and that we do not have.
+    missing: BTreeSet<String>,
     ended: BTreeMap<String, Ending>,
     untold_starts: VecDeque<(Instant, Key)>,
     chunk: Vec<u8>,
-    /// For the server.
-    pub(super) notices: Vec<Notice>,
+    notices: Vec<Notice>,
 }
 
 fn now() -> Time {
@@ -71,36 +102,58 @@ fn now() -> Time {
 
 impl<'a> Runs<'a> {
     /// Clears up after the last runner, and says whether there was need to.
-    pub(super) fn recover(folder: &'a Path, poller: &'a OwnedFd) -> (Self, bool) {
-        let inherited = journal::kill_survivors(folder);
+    pub(super) fn recover(folder: Folder, poller: &'a OwnedFd, spawner: Spawner, meter: Meter) -> (Self, bool) {
+        let journal = Journal::new(&folder.path());
+        let inherited = journal.kill_survivors(folder.name());
         let after_crash = inherited.is_some();
         let mut runs = Self {
             folder,
             poller,
-            journal: Journal::new(folder),
+            spawner,
+            meter,
+            journal,
             template: Template::default(),
-            next_key: FIRST_OUTPUT,
+            next_key: FIRST_RUN,
             live: BTreeMap::new(),
             by_name: HashMap::new(),
-            by_leader: HashMap::new(),
+            by_group: HashMap::new(),
             exited: BTreeSet::new(),
             stopping: BTreeMap::new(),
             orphans: HashMap::new(),
+            is_shutting_down: false,
+            unwatched: BTreeSet::new(),
+            has_reaped: false,
+            paused: BTreeSet::new(),
+            missing: BTreeSet::new(),
             ended: inherited.unwrap_or_default(),
             untold_starts: VecDeque::new(),
-            chunk: vec![0; 64 << 10],
+            chunk: vec![0; 256 << 10],
             notices: Vec::new(),
         };
         runs.rewrite_journal();
         (runs, after_crash)
     }
 
+    /// No server will ever come for the ends of a home that has been deleted.
     pub(super) fn is_empty(&self) -> bool {
-        self.live.is_empty() && self.ended.is_empty()
+        self.live.is_empty() && (self.ended.is_empty() || self.folder.home_is_deleted())
     }
 
-    pub(super) fn close(self) -> io::Result<()> {
-        self.journal.remove()
+    pub(super) fn close(self) {
+        self.journal.remove();
+    }
+
+    /// Kills every run at once. The journal stays, so that the next runner reports them as lost.
+    pub(super) fn abandon(mut self) {
+        let leaders: Vec<_> = self.live.values().map(|run| &run.leader).collect();
+        journal::kill_all(self.folder.name(), &leaders);
+        self.live.clear();
+    }
+
+    pub(super) fn listen_afresh(&mut self) -> io::Result<UnixListener> {
+        let listener = self.folder.listen_afresh()?;
+        self.rewrite_journal();
+        Ok(listener)
     }
 
     fn rewrite_journal(&mut self) {
@@ -109,20 +162,22 @@ impl<'a> Runs<'a> {
         self.journal.rewrite(started.chain(ended));
     }
 
-    pub(super) fn retell_all(&mut self) {
-        let running = self.live.values().map(|run| Notice::Running { run: run.name.clone(), since: run.leader.since });
+    /// Tells a new server of every run.
+    pub(super) fn greet(&mut self, hello: Notice) {
+        self.folder.note_moves();
         let ended = self.ended.iter().map(|(run, ending)| Notice::Ended { run: run.clone(), ending: ending.clone() });
-        self.notices.extend(running.chain(ended));
+        self.notices = [hello].into_iter().chain(self.live.values().map(Run::notice)).chain(ended).collect();
     }
 
     pub(super) fn obey(&mut self, request: Request) {
         match request {
             Request::Prepare(template) => self.template = template,
             Request::Launch { run, .. } | Request::Expect { run } if self.has(&run) => {}
-            Request::Launch { run, variables, output } => self.launch(run, variables, &output),
-            Request::Expect { run } => {
-                self.end(run, Ending::new(now(), Outcome::Lost, Some("its runner died".to_owned())))
+            Request::Launch { run, .. } if self.is_shutting_down => {
+                self.fail_to_start(run, Outcome::Refused, "its runner is shutting down".to_owned())
             }
+            Request::Launch { run, variables, output } => self.launch(run, variables, &output),
+            Request::Expect { run } => drop(self.missing.insert(run)),
             Request::Kill { run, grace } => {
                 if let Some(&key) = self.by_name.get(&run) {
                     self.kill(key, grace.into());
@@ -135,6 +190,7 @@ impl<'a> Runs<'a> {
                     self.rewrite_journal();
                 }
             }
+            Request::Ping => self.notices.push(Notice::Pong),
         }
     }
 
@@ -144,109 +200,173 @@ impl<'a> Runs<'a> {
 
     fn launch(&mut self, name: String, mut variables: Vec<(String, String)>, output: &Path) {
         let key = self.next_key;
-        self.next_key += 2;
+        self.next_key += 4;
         variables.push((RUN_VARIABLE.to_owned(), name.clone()));
-        variables.push((RUNNER_VARIABLE.to_owned(), self.folder.display().to_string()));
-        match self.spawn(key, &name, &variables, output) {
-            Ok((leader, outputs, cgroup)) => {
-                self.journal.add(&Entry::Started(name.clone(), leader.clone()));
+        variables.push((RUNNER_VARIABLE.to_owned(), self.folder.name().display().to_string()));
+        match self.spawn(key, &name, &variables, &self.folder.anchor(output)) {
+            Ok(run) => {
+                self.journal.add(&Entry::Started(name.clone(), run.leader.clone()));
                 self.untold_starts.push_back((Instant::now() + START_NOTICE_DELAY, key));
-                self.by_name.insert(name.clone(), key);
-                self.by_leader.insert(leader.pid, key);
-                self.live
-                    .insert(key, Run { name, leader, outputs, exit: None, was_killed: false, cgroup, usage: None });
+                self.by_name.insert(name, key);
+                self.by_group.insert(run.leader.pid, key);
+                self.unwatched.extend(run.exit_watch.is_none().then_some(key));
+                self.live.insert(key, run);
             }
             Err(error) => {
                 let (outcome, cause) = spawn::diagnose(&self.template, &error);
-                self.end(name, Ending { silent: true, ..Ending::new(now(), outcome, Some(cause)) });
+                self.fail_to_start(name, outcome, cause);
             }
         }
     }
 
-    fn spawn(
-        &self,
-        key: Key,
-        name: &str,
-        variables: &[(String, String)],
-        output: &Path,
-    ) -> io::Result<(Leader, [Output; 2], Cgroup)> {
-        spawn::allow_files_for(self.live.len() + 1)?;
-        let limit = self.template.output_limit.unwrap_or(Size(u64::MAX));
-        let open = |stream: Stream, token| {
-            Output::open(OutputWriter::new(output.with_extension(<&str>::from(stream)), limit), self.poller, token)
-        };
-        let cgroup = self.template.limits.as_ref().map(|limits| limits.create(name)).transpose();
-        let cgroup =
-            cgroup.map_err(|error| io::Error::other(format!("cannot make its cgroup: {error}")))?.unwrap_or_default();
-        let ((stdout, to_stdout), (stderr, to_stderr)) = (open(Stream::Stdout, key)?, open(Stream::Stderr, key + 1)?);
-        let (since, before) = (now(), processes::ticks_since_boot());
-        let pid = spawn::spawn(&self.template, variables, [to_stdout, to_stderr], cgroup.folders())?.as_raw_pid();
-        Ok((
-            Leader { pid, born: before..=processes::ticks_since_boot(), since, cgroups: cgroup.folders().to_vec() },
-            [stdout, stderr],
-            cgroup,
-        ))
+    fn fail_to_start(&mut self, run: String, outcome: Outcome, cause: String) {
+        self.end(run, Ending { silent: true, ..Ending::new(now(), outcome, Some(cause)) });
     }
 
-    pub(super) fn copy_output(&mut self, token: u64) {
-        if let Some(run) = self.live.get_mut(&(token & !1)) {
-            run.outputs[(token & 1) as usize].copy(&mut self.chunk);
+    fn spawn(&self, key: Key, name: &str, variables: &[(String, String)], output: &Path) -> io::Result<Run> {
+        let template = &self.template;
+        spawn::allow_files_for(self.live.len() + 1)?;
+        let cgroup = template.limits.as_ref().map(|limits| limits.create(name)).transpose();
+        let cgroup =
+            cgroup.map_err(|error| io::Error::other(format!("cannot make its cgroup: {error}")))?.unwrap_or_default();
+        let (since, before) = (now(), processes::ticks_since_boot());
+        let (pid, [stdout, stderr]) = self.spawner.spawn(spawn::order(template, variables, cgroup.folders())?)?;
+        let open = |pipe, stream: Stream, token| {
+            let file = output.with_extension(<&str>::from(stream));
+            let file = OutputWriter::new(file, template.output_limit.unwrap_or(Size(u64::MAX)));
+            Output::open(pipe, file.paced(template.attached), self.poller, token)
+                .inspect_err(|_| processes::discard(pid))
+        };
+        let gauge = Arc::<Gauge>::default();
+        gauge.add_root(pid);
+        Ok(Run {
+            name: name.to_owned(),
+            outputs: [open(stdout, Stream::Stdout, key)?, open(stderr, Stream::Stderr, key + 1)?],
+            leader: Leader {
+                pid,
+                born: before..=processes::ticks_since_boot(),
+                since,
+                cgroups: cgroup.folders().to_vec(),
+            },
+            exit: None,
+            was_killed: false,
+            kill_grace: template.kill_grace.unwrap_or_default().into(),
+            gauge,
+            exit_watch: processes::exit_watch(pid).filter(|file| watch(self.poller, file, key + EXIT).is_ok()),
+            cgroup,
+            usage: None,
+        })
+    }
+
+    /// One of a run's files is readable.
+    pub(super) fn attend(&mut self, token: u64) {
+        let (key, part) = (token & !3, token & 3);
+        if part == EXIT {
+            self.reap_leader(key);
+        } else if let Some(output) = self.live.get_mut(&key).map(|run| &mut run.outputs[part as usize])
+            && output.copy(&mut self.chunk)
+            && output.pause_if_ahead(self.poller)
+        {
+            self.paused.insert((Instant::now() + FIRST_PAUSE, token, FIRST_PAUSE));
         }
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        let next_start = self.untold_starts.front().map(|&(due, _)| due);
-        self.stopping.values().map(Stopping::next_signal).chain(next_start).min()
+        let (next_start, next_look) =
+            (self.untold_starts.front().map(|&(due, _)| due), self.paused.first().map(|&(due, ..)| due));
+        self.stopping.values().map(Stopping::next_signal).chain(next_start).chain(next_look).min()
     }
 
-    /// Does all that is due.
-    pub(super) fn tend(&mut self, child_ended: bool) {
-        if child_ended {
-            self.reap();
+    /// Does all that is due, and gives what the server is to be told.
+    pub(super) fn tend(&mut self) -> Vec<Notice> {
+        if std::mem::take(&mut self.has_reaped) {
             for key in self.take_finished() {
                 self.finish(key);
             }
         }
         self.send_due_signals();
+        self.resume_outputs();
+        self.write_off_missing();
         let now = Instant::now();
         while let Some((_, key)) =
             self.untold_starts.pop_front_if(|(due, key)| *due <= now || !self.live.contains_key(key))
         {
-            self.notices.extend(
-                self.live.get(&key).map(|run| Notice::Running { run: run.name.clone(), since: run.leader.since }),
-            );
+            if let Some(run) = self.live.get(&key) {
+                self.notices.push(run.notice());
+                self.meter.watch(key, &run.gauge);
+            }
+        }
+        self.notices.extend(self.meter.risen().filter_map(|key| self.live.get(&key)).map(Run::notice));
+        std::mem::take(&mut self.notices)
+    }
+
+    fn resume_outputs(&mut self) {
+        let now = Instant::now();
+        while let Some(&(_, token, pause)) = self.paused.first().filter(|&&(due, ..)| due <= now) {
+            self.paused.pop_first();
+            let output = self.live.get_mut(&(token & !3)).map(|run| &mut run.outputs[(token & 3) as usize]);
+            if output.is_some_and(|output| !output.try_to_resume(self.poller)) {
+                let pause = (pause * 2).min(LONGEST_PAUSE);
+                self.paused.insert((now + pause, token, pause));
+            }
         }
     }
 
-    pub(super) fn reap(&mut self) {
-        while let Some((pid, outcome, usage)) = processes::reap() {
-            self.orphans.remove(&pid);
-            let Some(key) = self.by_leader.remove(&pid) else { continue };
-            self.live.entry(key).and_modify(|run| (run.exit, run.usage) = (outcome, usage));
-            self.exited.insert(key);
+    /// Their tasks will run again, so nothing may be left of them, even if their runner's journal is gone.
+    fn write_off_missing(&mut self) {
+        if !self.missing.is_empty() {
+            journal::kill_runs(&self.missing);
+            for run in std::mem::take(&mut self.missing) {
+                self.end(run, Ending::new(now(), Outcome::Lost, Some("its runner died".to_owned())));
+            }
         }
+    }
+
+    pub(super) fn reap_leader(&mut self, key: Key) {
+        if let Some(run) = self.live.get_mut(&key).filter(|run| run.exit.is_none())
+            && let Some((outcome, usage)) = processes::reap(run.leader.pid)
+        {
+            (run.exit, run.usage, run.exit_watch) = (Some(outcome), usage, None);
+            run.gauge.remove_root(run.leader.pid);
+            self.unwatched.remove(&key);
+            self.exited.insert(key);
+            self.has_reaped = true;
+        }
+    }
+
+    pub(super) fn reap_orphans(&mut self) {
+        while let Some(pid) = processes::reap_orphan() {
+            let owner = self.orphans.remove(&pid).and_then(|orphan| self.live.get(&orphan.owner()?));
+            owner.inspect(|run| run.gauge.remove_root(pid));
+            self.has_reaped = true;
+        }
+        self.unwatched.clone().into_iter().for_each(|key| self.reap_leader(key));
     }
 
     fn finish(&mut self, key: Key) {
         let Some(mut run) = self.live.remove(&key) else { return };
         self.by_name.remove(&run.name);
+        // A later leader may have been given the same id.
+        if self.by_group.get(&run.leader.pid) == Some(&key) {
+            self.by_group.remove(&run.leader.pid);
+        }
         run.outputs.iter_mut().for_each(|output| output.drain(&mut self.chunk));
-        let loss = run.outputs.iter().find_map(|output| output.loss.as_ref());
         let ending = Ending {
             at: now(),
             started: Some(run.leader.since),
-            outcome: match run.exit {
-                Some(exit) if exit != Outcome::Exited(0) && !run.was_killed && run.cgroup.ran_out_of_memory() => {
-                    Outcome::OutOfMemory
-                }
-                exit => exit.unwrap_or(Outcome::Lost),
+            // A shell may well exit with 0 after the kernel has killed the program that did its work.
+            outcome: match !run.was_killed && run.cgroup.ran_out_of_memory() {
+                true => Outcome::OutOfMemory,
+                false => run.exit.unwrap_or(Outcome::Lost),
             },
-            usage: run
-                .usage
-                .map(|usage| Usage { peak_memory: run.cgroup.peak_memory().unwrap_or(usage.peak_memory), ..usage }),
+            usage: run.usage.map(|usage| Usage { peak_memory: run.gauge.peak(usage.peak_memory), ..usage }),
             was_killed: run.was_killed,
             silent: run.outputs.iter().all(Output::is_silent),
-            message: loss.map(|error| format!("some of its output could not be kept: {error}")),
+            message: match run.outputs.iter().find_map(Output::loss) {
+                Some(error) => Some(format!("{OUTPUT_LOST}: {error}")),
+                None => (run.was_killed && self.is_shutting_down)
+                    .then(|| "its runner was told to end, as at a shutdown or a logout".to_owned()),
+            },
         };
         self.end(run.name, ending);
     }

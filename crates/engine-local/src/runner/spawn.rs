@@ -1,59 +1,43 @@
-//! Starting a process, and saying why it would not start.
+//! Which process a launch stands for, and why it would not start.
 
-use std::{
-    io::{self, PipeWriter},
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-};
+use std::{collections::BTreeMap, ffi::CString, io, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use keirin_model::{engine::Outcome, excerpt};
 use rustix::{
-    fs::{Access, Mode},
+    fs::Access,
     io::Errno,
-    process::{Pid, Resource, Rlimit, getrlimit, setrlimit, umask},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 
-use crate::protocol::Template;
+use super::spawner::Order;
+use crate::{cgroup::ENTER, protocol::Template};
 
 /// What a shell exits with when it finds no program, or cannot execute one.
 const NOT_FOUND: Outcome = Outcome::StartFailed(127);
 const NOT_EXECUTABLE: Outcome = Outcome::StartFailed(126);
 
-/// Starts the process as the leader of a new group.
-pub(super) fn spawn(
-    template: &Template,
-    variables: &[(String, String)],
-    [stdout, stderr]: [PipeWriter; 2],
-    cgroups: &[PathBuf],
-) -> io::Result<Pid> {
-    let (name, arguments) = template.argv.split_first().ok_or(Errno::NOENT)?;
-    let program = locate(template, name).ok_or(Errno::NOENT)?;
-    let mut command = Command::new(if cgroups.is_empty() { &program } else { Path::new("/proc/self/exe") });
-    if cgroups.is_empty() {
-        command.arg0(name);
-    } else {
+pub(super) fn order(template: &Template, variables: &[(String, String)], cgroups: &[PathBuf]) -> io::Result<Order> {
+    let mut program = locate(template, template.argv.first().ok_or(Errno::NOENT)?).ok_or(Errno::NOENT)?;
+    let mut argv = Vec::new();
+    if !cgroups.is_empty() {
         rustix::fs::access(&program, Access::EXEC_OK)?;
-        command.arg("enter").args(cgroups).arg("--").arg(&program).arg(name);
+        let folders = cgroups.iter().map(|folder| folder.as_os_str().as_bytes());
+        let words =
+            [b"keirin", ENTER.as_bytes()].into_iter().chain(folders).chain([b"--", program.as_os_str().as_bytes()]);
+        argv = words.map(CString::new).collect::<Result<_, _>>()?;
+        program = PathBuf::from("/proc/self/exe");
     }
-    // The runner has one thread, so nothing else sees the mask meanwhile.
-    let own_mask = template.umask.map(|mask| umask(Mode::from_raw_mode(mask & 0o777)));
-    let child = command
-        .args(arguments)
-        .current_dir(&template.folder)
-        .env_clear()
-        .envs(&template.env)
-        .envs(variables.iter().map(|(name, value)| (name, value)))
-        .stdin(Stdio::null())
-        .stdout(stdout)
-        .stderr(stderr)
-        .process_group(0)
-        .spawn();
-    own_mask.map(umask);
-    Ok(Pid::from_child(&child?))
+    for word in &template.argv {
+        argv.push(CString::new(word.as_str())?);
+    }
+    let own: BTreeMap<_, _> = variables.iter().map(|(name, value)| (name, value)).collect();
+    let shared = template.env.iter().filter(|(name, _)| !own.contains_key(name));
+    let env = shared.chain(own.iter().map(|(&name, &value)| (name, value)));
+    let env = env.map(|(name, value)| CString::new([name, "=", value].concat())).collect::<Result<_, _>>()?;
+    Ok(Order { program, argv, env, folder: template.folder.clone(), umask: template.umask })
 }
 
-/// Given a bare name and another `PATH`, the standard library would fork, which is far slower.
+/// By the task's `PATH`, and not by ours.
 fn locate(template: &Template, name: &str) -> Option<PathBuf> {
     if name.contains('/') {
         return Some(template.folder.join(name));
@@ -101,11 +85,11 @@ pub(super) fn diagnose(template: &Template, error: &io::Error) -> (Outcome, Stri
     }
 }
 
-/// Makes sure of two pipes and two files for each of `runs`, so that none finds out later that its
-/// output cannot be kept. The limit is raised only as far as needed, since runs inherit it.
+/// Makes sure of two pipes and a watch on its exit for each of `runs`, with some files to spare for
+/// writing their output. The limit is raised only as far as needed, since runs inherit it.
 pub(super) fn allow_files_for(runs: usize) -> io::Result<()> {
     const OUR_OWN: u64 = 32;
-    let needed = 4 * runs as u64 + OUR_OWN;
+    let needed = 3 * runs as u64 + OUR_OWN;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     match (current.unwrap_or(u64::MAX), maximum.unwrap_or(u64::MAX)) {
         (enough, _) if enough >= needed => Ok(()),

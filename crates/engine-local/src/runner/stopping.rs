@@ -8,14 +8,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use keirin_model::engine::Outcome;
 use procfs::process::{FDTarget, Process};
 use rustix::process::Signal;
 
 use super::{
-    processes::{self, Table},
+    processes,
     runs::{Key, Run, Runs},
 };
-use crate::protocol::RUN_VARIABLE;
+use crate::{cgroup::Cgroup, protocol::RUN_VARIABLE};
 
 /// For what a run leaves behind when its leader exits by itself.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
@@ -47,11 +48,29 @@ pub(super) enum Orphan {
 impl Runs<'_> {
     pub(super) fn kill(&mut self, key: Key, grace: Duration) {
         // A run that has just ended by itself keeps its own outcome.
-        self.reap();
+        self.reap_leader(key);
         if let Some(run) = self.live.get_mut(&key).filter(|run| run.exit.is_none() || run.was_killed) {
             run.was_killed = true;
             self.stop(key, grace);
         }
+    }
+
+    /// Stops every run with its own grace period, and takes no more.
+    pub(super) fn shut_down(&mut self) {
+        self.is_shutting_down = true;
+        for key in self.live.keys().copied().collect::<Vec<_>>() {
+            self.reap_leader(key);
+            // Whoever signalled us may have signalled the runs too, so only a success is known to be a run's own doing.
+            if let Some(run) = self.live.get_mut(&key).filter(|run| run.exit != Some(Outcome::Exited(0))) {
+                run.was_killed = true;
+                let grace = run.kill_grace;
+                self.stop(key, grace);
+            }
+        }
+    }
+
+    pub(super) fn has_shut_down(&self) -> bool {
+        self.is_shutting_down && self.live.is_empty()
     }
 
     fn stop(&mut self, key: Key, grace: Duration) {
@@ -78,9 +97,12 @@ impl Runs<'_> {
     }
 
     fn trace_orphans(&mut self) {
-        for pid in processes::own_children() {
-            if !self.by_leader.contains_key(&pid) && !self.orphans.contains_key(&pid) {
-                self.orphans.insert(pid, self.trace(pid).unwrap_or(Orphan::Untraced { born: u64::MAX }));
+        for pid in processes::adopted() {
+            let is_leader = self.by_group.get(&pid).is_some_and(|key| self.live[key].exit.is_none());
+            if !is_leader && !self.orphans.contains_key(&pid) {
+                let orphan = self.trace(pid).unwrap_or(Orphan::Untraced { born: u64::MAX });
+                orphan.owner().inspect(|key| self.live[key].gauge.add_root(pid));
+                self.orphans.insert(pid, orphan);
             }
         }
         // An untraced process is spared for as long as any run that it could be from goes on.
@@ -94,7 +116,7 @@ impl Runs<'_> {
         }
     }
 
-    /// By its group, our last look at a tree, its environment or its output.
+    /// By its group, our last look at a tree, its environment, its cgroup or its output.
     fn trace(&self, pid: i32) -> Option<Orphan> {
         let process = Process::new(pid).ok()?;
         let stat = process.stat().ok()?;
@@ -106,9 +128,13 @@ impl Runs<'_> {
             _ => None,
         };
         let seen = self.stopping.iter().find(|(_, stopping)| stopping.members.contains(&(pid, stat.starttime)));
-        let owner = run_that(&|run| run.leader.pid == stat.pgrp)
+        let owner = self
+            .by_group
+            .get(&stat.pgrp)
+            .copied()
             .or(seen.map(|(&key, _)| key))
             .or_else(|| self.by_name.get(&processes::variable(pid, RUN_VARIABLE)?).copied())
+            .or_else(|| Cgroup::runs_of(&process).find_map(|run| self.by_name.get(&run).copied()))
             .or_else(|| writing_to(1))
             .or_else(|| writing_to(2));
         Some(owner.map_or(Orphan::Untraced { born: stat.starttime }, Orphan::Of))
@@ -120,12 +146,11 @@ impl Runs<'_> {
             return;
         }
         self.trace_orphans();
-        let table = Table::read();
         for (key, stopping) in self.stopping.iter_mut().filter(|(_, stopping)| stopping.next_signal() <= now) {
             // Once the leader is reaped, its number may be someone else's.
             let leader = self.live.get(key).filter(|run| run.exit.is_none()).map(|run| run.leader.pid);
             let orphans = self.orphans.iter().filter(|(_, orphan)| orphan.owner() == Some(*key)).map(|(&pid, _)| pid);
-            let members = table.families(orphans.chain(leader));
+            let members = processes::families(orphans.chain(leader));
             stopping.members = members.iter().map(|stat| (stat.pid, stat.starttime)).collect();
 
             let signals: &[_] = match stopping.term_at.take() {
@@ -146,7 +171,7 @@ impl Runs<'_> {
 }
 
 impl Orphan {
-    fn owner(&self) -> Option<Key> {
+    pub(super) fn owner(&self) -> Option<Key> {
         match *self {
             Self::Of(key) => Some(key),
             Self::Untraced { .. } => None,

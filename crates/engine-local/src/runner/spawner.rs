@@ -1,0 +1,111 @@
+//! The thread that starts runs' processes, so that a start costs the same however many runs there are.
+//!
+//! A new process gets a copy of its parent's table of open files, and the runner has three for each run. This thread
+//! has a table of its own, which stays small. And since the processes are this thread's children, the main thread's
+//! are only the orphans that it adopts, so the kernel lists those without going through every run.
+
+use std::{
+    ffi::CString,
+    fs::File,
+    io::{self, PipeReader},
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::net::UnixStream,
+    },
+    path::PathBuf,
+    sync::mpsc,
+    thread,
+};
+
+use nix::{
+    sched::{CloneFlags, unshare},
+    spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn},
+    sys::signal::{SigSet, Signal},
+};
+use rustix::{fs::Mode, io::Errno, process::umask};
+
+use crate::descriptors;
+
+/// A process to start, as the leader of a new group.
+pub(super) struct Order {
+    pub(super) program: PathBuf,
+    pub(super) argv: Vec<CString>,
+    pub(super) env: Vec<CString>,
+    pub(super) folder: PathBuf,
+    pub(super) umask: Option<u32>,
+}
+
+pub(super) struct Spawner {
+    orders: mpsc::Sender<Order>,
+    /// A file's number means nothing in the other thread's table, so pipes come back through a socket.
+    results: UnixStream,
+}
+
+impl Spawner {
+    /// The thread keeps open whatever is open now, so start it early.
+    pub(super) fn start() -> io::Result<Self> {
+        let ((orders, ordered), (results, outlet)) = (mpsc::channel(), UnixStream::pair()?);
+        let nothing = File::open("/dev/null")?;
+        thread::Builder::new().name("spawner".to_owned()).spawn(move || {
+            // Signals are for the main thread. Some containers forbid the second call, which only costs speed.
+            let _ = SigSet::all().thread_block();
+            let _ = unshare(CloneFlags::CLONE_FILES);
+            descriptors::send(&outlet, &[0], &[])?;
+            ordered.into_iter().try_for_each(|order: Order| match order.carry_out(&nothing) {
+                Ok((pid, [stdout, stderr])) => {
+                    descriptors::send(&outlet, &pid.to_ne_bytes(), &[stdout.as_fd(), stderr.as_fd()])
+                }
+                Err(error) => {
+                    let errno = Errno::from_io_error(&error).unwrap_or(Errno::INVAL);
+                    descriptors::send(&outlet, &(-errno.raw_os_error()).to_ne_bytes(), &[])
+                }
+            })
+        })?;
+        descriptors::receive(&results, &mut [0])?;
+        Ok(Self { orders, results })
+    }
+
+    /// Gives the process's id, and its standard output and error.
+    pub(super) fn spawn(&self, order: Order) -> io::Result<(i32, [PipeReader; 2])> {
+        self.orders.send(order).expect("the spawner lasts as long as the runner");
+        let mut result = [0; 4];
+        let (_, pipes) = descriptors::receive(&self.results, &mut result)?;
+        match (i32::from_ne_bytes(result), <[_; 2]>::try_from(pipes)) {
+            (pid @ 1.., Ok(pipes)) => Ok((pid, pipes.map(PipeReader::from))),
+            // The kernel drops the files that we have no room for.
+            (pid @ 1.., Err(_)) => {
+                super::processes::discard(pid);
+                Err(Errno::MFILE.into())
+            }
+            (errno, _) => Err(io::Error::from_raw_os_error(-errno)),
+        }
+    }
+}
+
+impl Order {
+    fn carry_out(&self, nothing: &File) -> io::Result<(i32, [PipeReader; 2])> {
+        let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
+        let mut files = PosixSpawnFileActions::init()?;
+        files.add_dup2(nothing.as_raw_fd(), 0)?;
+        files.add_dup2(to_stdout.as_raw_fd(), 1)?;
+        files.add_dup2(to_stderr.as_raw_fd(), 2)?;
+        let mut attributes = PosixSpawnAttr::init()?;
+        attributes.set_flags(
+            PosixSpawnFlags::POSIX_SPAWN_SETPGROUP
+                | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK
+                | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF,
+        )?;
+        attributes.set_sigmask(&SigSet::empty())?;
+        // Rust programs ignore it, and that would be inherited.
+        attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
+
+        // The main thread waits meanwhile, so nothing else sees the folder or the mask.
+        std::env::set_current_dir(&self.folder)?;
+        let own_mask = self.umask.map(|mask| umask(Mode::from_raw_mode(mask & 0o777)));
+        let spawned = posix_spawn(&self.program, &files, &attributes, &self.argv, &self.env);
+        own_mask.map(umask);
+        // Staying would keep that folder's file system from being unmounted.
+        let _ = std::env::set_current_dir("/");
+        Ok((spawned?.as_raw(), [stdout, stderr]))
+    }
+}
