@@ -3,6 +3,7 @@
 //! This crate is internal, except for what `keirin-client` re-exports. It does no I/O.
 
 pub mod api;
+pub mod clock;
 pub mod engine;
 pub mod record;
 

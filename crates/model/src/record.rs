@@ -1,6 +1,8 @@
 //! What the scheduler stores, and is rebuilt from.
 //!
 //! The JSON forms of these types are part of the store's format: a new field needs a default.
+//!
+//! Their times are [steady](crate::clock), except for those of a schedule's ticks, which are on the wall clock.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,6 +16,7 @@ use crate::{
     Duration, EndReason, Event, Incarnation, JobId, JobSpec, JobState, Locks, Name, Origin, PoolPath, PoolSpec,
     PortGrant, Resources, Rollout, RunId, SealedSecret, Submitter, TaskCounts, TaskId, TaskState, Time, Token, Usage,
     VolumeSpec,
+    clock::{Clock, Offset},
 };
 
 /// One version of a job. Only services and schedules have more than one.
@@ -90,12 +93,18 @@ pub struct JobProgress {
     /// When it last did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_tick: Option<Time>,
+    /// The latest stretches of the wall clock in which every tick has fired, each from its first tick to its last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fired: Vec<(Time, Time)>,
     /// The job that its schedule last made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_made: Option<JobId>,
     /// The job whose schedule made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scheduled_by: Option<JobId>,
+    /// What turns its steady times into those that are shown.
+    #[serde(default, skip_serializing_if = "Offset::is_zero")]
+    pub clock_offset: Offset,
 }
 
 impl JobProgress {
@@ -118,8 +127,10 @@ impl JobProgress {
             restarts: Vec::new(),
             next_tick: None,
             last_tick: None,
+            fired: Vec::new(),
             last_made: None,
             scheduled_by: None,
+            clock_offset: Offset::default(),
         }
     }
 }
@@ -230,6 +241,8 @@ pub struct RunRecord {
     pub stop: Option<Box<Stop>>,
     /// How it ended.
     pub end: Option<Box<RunEnd>>,
+    /// What turns its steady times into those that are shown. One offset for all of them keeps its length true.
+    pub clock_offset: Offset,
 }
 
 impl RunRecord {
@@ -252,6 +265,7 @@ impl RunRecord {
             replaced: false,
             stop: None,
             end: None,
+            clock_offset: Offset::default(),
         }
     }
 
@@ -382,12 +396,15 @@ pub enum Setting {
     /// The labels that operators have given a host.
     #[allow(missing_docs)]
     HostLabels { engine: Name, host: Arc<str>, labels: BTreeMap<String, String> },
+    /// How the leader's machine tells steady time.
+    Clock(Clock),
 }
 
 impl Setting {
     /// What it is about.
     pub fn key(&self) -> String {
         match self {
+            Self::Clock(_) => "clock".to_owned(),
             Self::Locks(_) => "locks".to_owned(),
             Self::Memo { engine, .. } => format!("memo {engine}"),
             Self::Sizes { engine, .. } => format!("sizes {engine}"),
@@ -449,8 +466,10 @@ pub struct Changes {
     pub runs: Vec<RunRecord>,
     /// By key: settings that were made, and `None` for those that were deleted.
     pub settings: BTreeMap<String, Option<Setting>>,
-    /// What happened, in order.
+    /// What happened, in order. Their times are on the wall clock.
     pub events: Vec<Event>,
+    /// How far that was ahead of steady time, by which events grow old.
+    pub clock_offset: Offset,
     /// Where numbering stands afterwards.
     pub counters: Counters,
 }
@@ -468,7 +487,7 @@ impl Changes {
 
     /// Whether there is nothing to store.
     pub fn is_empty(&self) -> bool {
-        let Self { jobs, progress, tasks, runs, settings, events, counters: _ } = self;
+        let Self { jobs, progress, tasks, runs, settings, events, clock_offset: _, counters: _ } = self;
         jobs.is_empty()
             && progress.is_empty()
             && tasks.is_empty()

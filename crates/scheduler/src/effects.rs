@@ -107,6 +107,7 @@ impl Scheduler {
             event.offset = outbox.counters.event;
         }
         outbox.changes.counters = outbox.counters;
+        self.clocks.stamp(self.now, &mut outbox.changes);
         let effects = Effects { changes: mem::take(&mut outbox.changes), commands: mem::take(&mut outbox.commands) };
         // The next turn is likely to be as large, and growing a list copies it.
         outbox.changes.events.reserve(effects.changes.events.len());

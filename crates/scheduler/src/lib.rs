@@ -4,6 +4,7 @@
 
 mod brakes;
 mod census;
+mod clocks;
 mod effects;
 mod engines;
 mod explain;
@@ -28,6 +29,7 @@ use std::{
 
 use keirin_model::{
     Incarnation, JobId, Name, Policy, Preemption, Time,
+    clock::Clock,
     engine::{EngineId, EngineInfo, Report},
     record::{Setting, Snapshot},
 };
@@ -35,6 +37,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     brakes::Brakes,
+    clocks::Clocks,
     effects::Outbox,
     engines::{Engine, Link},
     holds::Holds,
@@ -63,10 +66,14 @@ pub use crate::{
 /// 2. Call [`schedule`](Self::schedule).
 /// 3. Call [`take_effects`](Self::take_effects), store the changes, and only then send the commands.
 /// 4. Sleep until the next input or [`next_wake`](Self::next_wake).
+///
+/// Its times are [steady](keirin_model::clock). An owner whose wall clock may be stepped gets each `now` from
+/// [`read_clock`](Self::read_clock).
 #[derive(Clone)]
 pub struct Scheduler {
-    /// Never goes back, whatever the caller's clock does.
+    /// Steady time, which never goes back.
     now: Time,
+    clocks: Clocks,
     incarnation: Incarnation,
     known_incarnations: BTreeSet<Incarnation>,
     engines: Vec<Engine>,
@@ -112,6 +119,7 @@ impl Scheduler {
             .filter_map(|setting| if let Setting::Pool(pool) = setting { Some((**pool).clone()) } else { None });
         let mut scheduler = Self {
             now,
+            clocks: Clocks::new(Clock::stored_in(&stored)),
             incarnation,
             known_incarnations: stored.incarnations,
             hosts: Hosts::new(engines.iter().map(|engine| engine.name.clone()).collect()),
@@ -159,7 +167,7 @@ impl Scheduler {
                 Setting::Secret(sealed) => {
                     _ = scheduler.secrets.insert((sealed.secret.pool.clone(), sealed.secret.name.clone()), sealed)
                 }
-                Setting::Memo { .. } | Setting::Pool(_) | Setting::Token { .. } => {}
+                Setting::Clock(_) | Setting::Memo { .. } | Setting::Pool(_) | Setting::Token { .. } => {}
             }
         }
         for engine in 0..scheduler.engines.len() {
@@ -180,6 +188,7 @@ impl Scheduler {
                 scheduler.file_job(job);
             }
         }
+        scheduler.resume_rewriting();
         scheduler
     }
 
@@ -225,6 +234,7 @@ impl Scheduler {
                 }
                 Some(Timer::Hold(hold)) => self.hold_review_due(hold),
                 Some(Timer::Reclaim(pool)) => self.reclaim_due(pool),
+                Some(Timer::Rewrite) => self.rewrite_some(),
                 None if self.release_kill() || self.take_turn() => {}
                 None => return,
             }

@@ -20,6 +20,8 @@ pub(crate) enum Timer {
     Hold(HoldId),
     /// A pool has waited long enough for runs to be evicted for it.
     Reclaim(PoolId),
+    /// Some live jobs and runs are still stored with the offset from before a step of the wall clock.
+    Rewrite,
 }
 
 #[derive(Clone, Default)]

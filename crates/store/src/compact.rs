@@ -6,6 +6,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use keirin_model::{
     EndReason, Event, EventKind, Incarnation, JobId, JobState, PortGrant, Resources, RunId, TaskId, Time, Usage,
+    clock::Offset,
     record::{Health, RunEnd, RunRecord, Site, Stop},
 };
 use rustc_hash::FxHashMap;
@@ -32,7 +33,7 @@ macro_rules! sparse {
 sparse!(RareOfRun {
     locator: Option<Arc<str>>, ports: Box<[PortGrant]>, gpus: Box<[u32]>, obstacle: Option<Box<str>>, merges_output: bool,
     health: Option<Box<Health>>, unreachable: Option<Time>, replaced: bool, stop: Option<Box<Stop>>,
-    usage: Option<Usage>, signal: Option<i32>, message: Option<String>
+    usage: Option<Usage>, signal: Option<i32>, message: Option<String>, clock_offset: Offset
 });
 sparse!(RareOfEvent {
     actor: Option<Arc<str>>, ports: BTreeMap<String, u16>, state: Option<JobState>, reason: Option<EndReason>,
@@ -64,6 +65,7 @@ pub(crate) fn run_row(run: &RunRecord) -> [Value<'_>; 9] {
         usage,
         signal,
         message,
+        clock_offset: run.clock_offset,
     };
     let stored: StoredRun = (
         run.id.incarnation.0,
@@ -107,6 +109,7 @@ pub(crate) fn run_reader() -> impl FnMut(&dyn Row) -> Result<RunRecord> {
             usage,
             signal,
             message,
+            clock_offset,
         } = rare;
         let site = match sites.get(row.text(5)?).filter(|site| *site.engine == *engine && site.locator == locator) {
             Some(site) => site.clone(),
@@ -137,12 +140,13 @@ pub(crate) fn run_reader() -> impl FnMut(&dyn Row) -> Result<RunRecord> {
             unreachable,
             replaced,
             stop,
+            clock_offset,
         })
     }
 }
 
-/// For consecutive events of one job.
-pub(crate) fn events_row(events: &[Event]) -> [Value<'static>; 4] {
+/// For consecutive events of one job. The row's own time is steady, since retention goes by it.
+pub(crate) fn events_row(events: &[Event], clock_offset: Offset) -> [Value<'static>; 4] {
     fn stored(event: &Event) -> StoredEvent<'_> {
         let &Event { state, reason, exit_code, silent, .. } = event;
         let rare = RareOfEvent {
@@ -160,7 +164,7 @@ pub(crate) fn events_row(events: &[Event]) -> [Value<'static>; 4] {
     [
         last.offset.into(),
         last.job.map_or(0, |job| job.0).into(),
-        last.time.0.into(),
+        clock_offset.to_steady(last.time).0.into(),
         Value::json(&Vec::from_iter(events.iter().map(stored))),
     ]
 }

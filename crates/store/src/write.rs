@@ -80,7 +80,8 @@ fn write_jobs(db: &dyn Sql, batches: &[Changes], last_run: u64) -> Result<()> {
             job.0.into(),
             progress.version.into(),
             <&str>::from(progress.state).into(),
-            progress.submitted.0.into(),
+            // Users search by when a job was submitted, and retention goes by the steady time of its end.
+            progress.clock_offset.to_wall(progress.submitted).0.into(),
             finished.into(),
             last_run.into(),
             Value::json(progress),
@@ -139,7 +140,11 @@ fn write_settings(db: &dyn Sql, batches: &[Changes]) -> Result<()> {
 }
 
 fn write_events(db: &dyn Sql, batches: &[Changes]) -> Result<()> {
-    let by_job = batches.iter().flat_map(|changes| changes.events.chunk_by(|one, next| one.job == next.job));
-    let rows = by_job.flat_map(|events| events.chunks(EVENTS_A_ROW)).flat_map(compact::events_row);
+    let rows = batches.iter().flat_map(|changes| {
+        let by_job = changes.events.chunk_by(|one, next| one.job == next.job);
+        by_job
+            .flat_map(|events| events.chunks(EVENTS_A_ROW))
+            .flat_map(|events| compact::events_row(events, changes.clock_offset))
+    });
     db.put(&tables::EVENTS, &rows.collect::<Vec<_>>())
 }

@@ -67,6 +67,12 @@ pub struct Job {
 impl Job {
     #[doc(hidden)]
     pub fn new(id: JobId, spec: &JobSpec, progress: JobProgress) -> Self {
+        let shown = |time| progress.clock_offset.to_wall(time);
+        let rollout = progress.rollout.map(|rollout| Rollout {
+            started: shown(rollout.started),
+            progressed: shown(rollout.progressed),
+            ..rollout
+        });
         Self {
             id,
             name: spec.name(),
@@ -81,12 +87,12 @@ impl Job {
             resources: spec.needs(),
             priority: spec.priority,
             labels: spec.labels.clone(),
-            submitted: progress.submitted,
-            started: progress.started,
-            finished: progress.finished,
+            submitted: shown(progress.submitted),
+            started: progress.started.map(shown),
+            finished: progress.finished.map(shown),
             waiting_for: progress.waiting_for.into_iter().collect(),
             version: progress.version,
-            rollout: progress.rollout,
+            rollout,
             next_tick: progress.next_tick,
             scheduled_by: progress.scheduled_by,
             unchanged: false,
@@ -207,12 +213,13 @@ impl Task {
 
 impl From<RunRecord> for Task {
     fn from(run: RunRecord) -> Self {
+        let shown = |time| run.clock_offset.to_wall(time);
         let live = Self {
             host: Some(run.site.host.clone()),
             engine: Some(run.site.engine.clone()),
             resources: Some(run.resources),
             ports: run.ports.iter().map(|port| (port.name.to_string(), port.first)).collect(),
-            started: run.started,
+            started: run.started.map(shown),
             gpus: run.gpus.to_vec(),
             version: Some(run.version),
             healthy: run
@@ -226,14 +233,14 @@ impl From<RunRecord> for Task {
                 .and_then(|health| health.fault.clone())
                 .or(run.obstacle.as_deref().map(str::to_owned)),
             merges_output: run.merges_output,
-            unreachable: run.unreachable,
+            unreachable: run.unreachable.map(shown),
             replaced: run.replaced,
             reason: run.stop().map(|stop| stop.reason),
             ..Self::without_run(run.id.task, run.attempt, run.state())
         };
         let Some(end) = run.end else { return live };
         Self {
-            finished: Some(end.at),
+            finished: Some(shown(end.at)),
             reason: Some(end.reason),
             exit_code: end.exit_code,
             peak_memory: end.usage.map(|usage| usage.peak_memory),

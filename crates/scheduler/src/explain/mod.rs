@@ -112,7 +112,7 @@ impl Scheduler {
             Some(hold) => hold.start(),
             None => self.plan(line, &[]).map(|plan| plan.at),
         };
-        start.filter(|&start| start != UNKNOWN && start > self.now)
+        start.filter(|&start| start != UNKNOWN && start > self.now).map(|start| self.clocks.offset().to_wall(start))
     }
 
     /// For those of the tasks that are not pending.

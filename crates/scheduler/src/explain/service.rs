@@ -10,7 +10,7 @@ impl Scheduler {
     pub(super) fn service_reasons(&self, job: &Job, among: Range<u32>) -> Vec<Reason> {
         let (id, mut reasons) = (job.id(), Vec::new());
         reasons.extend(job.stored.next_tick.map(|tick| {
-            Reason::new("scheduled", format!("its schedule next fires in {:#}, at {tick}", tick - self.now))
+            Reason::new("scheduled", format!("its schedule next fires in {:#}, at {tick}", tick - self.wall_now()))
         }));
         if job.service.is_none() {
             return reasons;

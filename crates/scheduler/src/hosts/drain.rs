@@ -117,7 +117,7 @@ impl Scheduler {
         ) {
             _ if run.unreachable.is_some() => "its host does not answer".to_owned(),
             (Some(stop), _) => stop.since.map_or("its kill is put off by a lock or a rate limit".to_owned(), |since| {
-                format!("it is stopping, and is killed at {}", since + stop.grace)
+                format!("it is stopping, and is killed at {}", self.clocks.offset().to_wall(since + stop.grace))
             }),
             (None, Some((budget, down))) => {
                 format!("task {}.{down} is unavailable, and `max_unavailable` is {budget}", task.job)

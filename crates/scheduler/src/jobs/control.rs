@@ -96,7 +96,7 @@ impl Scheduler {
         let among = job.select(tasks)?;
         let mut affected = job.revive(among.clone(), only_failed);
         match recalled {
-            Some(job) if affected == 0 => return Ok(Affected::new(job.view(), 0)),
+            Some(job) if affected == 0 => return Ok(Affected::new(job.view(self.clocks.offset()), 0)),
             Some(mut job) => {
                 self.prepare_job(&mut job)?;
                 self.apply_ended_dependencies(&mut job, &ended)?;

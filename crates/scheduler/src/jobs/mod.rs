@@ -15,6 +15,7 @@ use std::{
 
 use keirin_model::{
     Event, EventKind, JobId, JobSpec, JobState, TaskCounts, TaskState, api,
+    clock::Offset,
     record::{JobDefinition, JobProgress, StoredJob, TaskStatus},
 };
 
@@ -120,8 +121,8 @@ impl Job {
         }
     }
 
-    pub(crate) fn view(&self) -> api::Job {
-        api::Job::new(self.id(), self.spec(), self.progress())
+    pub(crate) fn view(&self, clock_offset: Offset) -> api::Job {
+        api::Job::new(self.id(), self.spec(), JobProgress { clock_offset, ..self.progress() })
     }
 
     fn kill_pending(&mut self, among: std::ops::Range<u32>) -> u64 {
@@ -231,8 +232,8 @@ impl Scheduler {
     pub(crate) fn job_changed_by_request(&mut self, id: JobId) -> api::Job {
         self.note_input();
         self.file_job(id);
-        let mut view = self.jobs[&id].view();
-        view.finished = view.state.has_ended().then_some(self.now);
+        let mut view = self.jobs[&id].view(self.clocks.offset());
+        view.finished = view.state.has_ended().then_some(self.wall_now());
         self.job_changed(id);
         view
     }

@@ -79,7 +79,7 @@ impl Scheduler {
         progress.owner.clone_from(&definition.submitter.name);
         progress.rollout = spec.is_long_lived().then(|| Rollout::new(1, 1, false, self.now));
         progress.next_tick =
-            spec.schedule.as_ref().and_then(|schedule| schedule.next_after(self.now, spec.timezone.as_ref()));
+            spec.schedule.as_ref().and_then(|schedule| schedule.next_after(self.wall_now(), spec.timezone.as_ref()));
         let mut job = Job::new(Arc::new(definition), progress, Tasks::all_pending(instances));
         self.prepare_job(&mut job)?;
         Ok(job)

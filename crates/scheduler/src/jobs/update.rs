@@ -33,7 +33,7 @@ impl Scheduler {
                 .as_ref()
                 .is_some_and(|rollout| matches!(rollout.state, RolloutState::Failed | RolloutState::Aborted));
             if !was_cut_short {
-                let mut view = job.view();
+                let mut view = job.view(self.clocks.offset());
                 view.unchanged = true;
                 return Ok(view);
             }
@@ -65,7 +65,7 @@ impl Scheduler {
         }
 
         self.outbox.changes.jobs.push(tried.definition.clone());
-        let now = self.now;
+        let wall = self.wall_now();
         let job = self.job_mut(id);
         match &mut job.service {
             Some(service) => {
@@ -73,11 +73,8 @@ impl Scheduler {
                 self.begin_rollout(id, version, false);
             }
             None => {
-                // The clock may have been stepped back since the last tick.
-                let (spec, from) = (&tried.definition.spec, job.stored.last_tick.unwrap_or(now).max(now));
-                job.stored.next_tick =
-                    spec.schedule.as_ref().and_then(|schedule| schedule.next_after(from, spec.timezone.as_ref()));
                 job.definition = tried.definition;
+                job.plan_tick(wall);
                 self.await_tick(id);
                 self.outbox.tell(
                     Event::new(self.now, EventKind::Changed, Some(id)).saying(format!("it is at version {version}")),

@@ -23,7 +23,8 @@ impl Scheduler {
         }
     }
 
-    fn live_run_reported(&mut self, id: RunId, status: RunStatus) {
+    fn live_run_reported(&mut self, id: RunId, mut status: RunStatus) {
+        self.clocks.interpret(self.now, &self.runs[&id.serial].record, &mut status);
         let run = self.run_mut(id.serial);
         run.is_reconciled = true;
         match status {
@@ -54,14 +55,12 @@ impl Scheduler {
         }
     }
 
-    fn run_checked(&mut self, id: RunId, mut health: Health) {
+    fn run_checked(&mut self, id: RunId, health: Health) {
         // A pass can overtake the news of the start.
         if health.fault.is_none() {
             self.run_started(id, health.since);
         }
-        let now = self.now;
         let run = &mut self.run_mut(id.serial).record;
-        health.since = health.since.max(run.placed).min(now);
         // Of several like outcomes only a higher count is news, and one that comes late is none.
         let is_like = run.health.as_ref().is_some_and(|last| last.fault.is_some() == health.fault.is_some());
         if run.stop.is_some()
@@ -106,13 +105,10 @@ impl Scheduler {
     }
 
     fn run_started(&mut self, id: RunId, since: Time) {
-        let now = self.now;
         let run = self.run_mut(id.serial);
         if run.record.started.is_some() || run.record.replaced {
             return;
         }
-        // The engine's clock is believed only between the two moments that ours can vouch for.
-        let since = since.max(run.record.placed).min(now);
         (run.record.started, run.record.obstacle) = (Some(since), None);
         let (host, state) = (run.host, run.record.state());
         if self.hosts[host].rests > 0 {

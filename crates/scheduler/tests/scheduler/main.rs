@@ -2,6 +2,7 @@
 
 mod batch;
 mod brakes;
+mod clocks;
 mod control;
 mod dependencies;
 mod drains;
