@@ -14,6 +14,7 @@ use std::{
 use keirin_engine::{Engine, Link};
 use keirin_model::{
     Incarnation, Name, Policy, Time,
+    clock::Clock,
     engine::{EngineId, EngineInfo},
     record::{Setting, Snapshot},
 };
@@ -21,12 +22,13 @@ use keirin_scheduler::Scheduler;
 use tokio::{
     runtime::{Handle, Runtime},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     FAREWELL, Shared, StartError,
+    clocks::{self, Alarm},
     inbox::{Inbox, Input},
     pipeline::{Batch, Outlets, Pipeline},
 };
@@ -35,7 +37,10 @@ use crate::{
 const STEPS_A_TURN: usize = 600;
 /// Between tries at leading, and between a leader's signs of life.
 const PULSE: Duration = Duration::from_millis(400);
+/// While jobs are live, the wall clock is looked at this often, so that schedules follow a step that no request reveals.
+const CLOCK_WATCH: Duration = Duration::from_secs(1);
 
+/// What the wall clock says. Durations must not be measured by it.
 pub(crate) fn now() -> Time {
     SystemTime::now().into()
 }
@@ -85,13 +90,17 @@ impl Driver {
     /// The engines run on `server`.
     pub(crate) fn spawn(mut self, server: Handle, stop: CancellationToken) -> io::Result<thread::JoinHandle<()>> {
         // Only for waiting on the queues and the clock together.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let mut alarm = {
+            let _in_runtime = runtime.enter();
+            Alarm::new()?
+        };
         thread::Builder::new().name("scheduler".to_owned()).spawn(move || {
             let shared = self.shared.clone();
             while !stop.is_cancelled() {
                 if let Some((incarnation, snapshot)) = self.loaded.take() {
                     let term = AssertUnwindSafe(|| {
-                        with_pulse(&shared, || self.lead(incarnation, snapshot, &server, &runtime, &stop))
+                        with_pulse(&shared, || self.lead(incarnation, snapshot, &server, &runtime, &mut alarm, &stop))
                     });
                     // Wrong books are not mended in place: they are thrown away, like those of a failed commit.
                     if panic::catch_unwind(term).is_err() {
@@ -99,7 +108,7 @@ impl Driver {
                     }
                     shared.store.resign();
                 }
-                runtime.block_on(self.refuse_for_a_while(&stop));
+                runtime.block_on(self.refuse_for_a_while(&mut alarm, &stop));
                 if !stop.is_cancelled()
                     && let Err(error) = self.try_to_lead()
                 {
@@ -117,6 +126,7 @@ impl Driver {
         snapshot: Snapshot,
         server: &Handle,
         runtime: &Runtime,
+        alarm: &mut Alarm,
         stop: &CancellationToken,
     ) {
         let Self { shared, inbox, engines, policy, .. } = self;
@@ -129,7 +139,11 @@ impl Driver {
         let outlets =
             Outlets { shared, engines: engines.iter().map(|(info, _)| info.clone()).collect(), commands, reports };
         let last_event = snapshot.counters.event;
-        let mut scheduler = Scheduler::new(now(), incarnation, policy, outlets.engines.clone(), snapshot);
+        let reading = clocks::read();
+        let clock = Clock::resume(&snapshot, clocks::boot(), reading);
+        let mut scheduler =
+            Scheduler::new(clock.steady(reading), incarnation, policy, outlets.engines.clone(), snapshot);
+        scheduler.set_clock(clock);
         shared.bulletin.recover(last_event);
         thread::scope(|threads| {
             let (pipeline, mut woken_by) = (Pipeline::start(threads, &outlets), None);
@@ -141,7 +155,7 @@ impl Driver {
                         Some(Err(panic)) = serving.join_next() => shared.bulletin.fail(format!("an engine hit a fault of its own: {panic}")),
                     }
                 };
-                match runtime.block_on(wait(&scheduler, inbox, interrupted)) {
+                match runtime.block_on(wait(&scheduler, inbox, alarm, interrupted)) {
                     Some(input) => woken_by = input,
                     None => break,
                 }
@@ -157,13 +171,13 @@ impl Driver {
     }
 
     /// Drops every input. Callers hear why, and engines say it all again in the next term.
-    async fn refuse_for_a_while(&mut self, stop: &CancellationToken) {
+    async fn refuse_for_a_while(&mut self, alarm: &mut Alarm, stop: &CancellationToken) {
         let refuse = async {
             loop {
                 self.inbox.next().await;
             }
         };
-        tokio::select! { () = stop.cancelled() => {}, () = sleep(PULSE) => {}, _ = refuse => {} }
+        tokio::select! { () = stop.cancelled() => {}, () = alarm.sleep(PULSE) => {}, _ = refuse => {} }
     }
 }
 
@@ -187,25 +201,29 @@ fn with_pulse<T>(shared: &Shared, work: impl FnOnce() -> T) -> T {
 async fn wait(
     scheduler: &Scheduler,
     inbox: &mut Inbox,
+    alarm: &mut Alarm,
     interrupted: impl Future<Output = ()>,
 ) -> Option<Option<Input>> {
-    let alarm = async {
-        match scheduler.next_wake() {
+    let due = async {
+        let now = scheduler.clock().steady(clocks::read());
+        let until_wake = scheduler.next_wake().map(|wake| Duration::from(wake - now));
+        let until_watch = (scheduler.live_jobs() > 0).then_some(CLOCK_WATCH);
+        match until_wake.into_iter().chain(until_watch).min() {
             None => std::future::pending().await,
-            Some(wake) if scheduler.has_work() || wake <= now() => {}
-            Some(wake) => sleep((wake - now()).into()).await,
+            Some(Duration::ZERO) => {}
+            Some(pause) => alarm.sleep(pause).await,
         }
     };
     tokio::select! {
         biased;
         () = interrupted => None,
         input = inbox.next() => Some(Some(input)),
-        () = alarm => Some(None),
+        () = due => Some(None),
     }
 }
 
 fn take_turn(scheduler: &mut Scheduler, inbox: &mut Inbox, woken_by: Option<Input>) -> Batch {
-    let (now, mut replies) = (now(), Vec::new());
+    let (now, mut replies) = (scheduler.read_clock(clocks::read()), Vec::new());
     let mut handle = |input| match input {
         Input::Reports(engine, reports) => scheduler.report_all(now, engine, reports),
         Input::Request(request) => replies.push(request(scheduler, now)),

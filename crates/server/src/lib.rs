@@ -4,6 +4,7 @@
 
 mod api;
 mod bulletin;
+mod clocks;
 mod driver;
 mod inbox;
 mod listen;
@@ -96,12 +97,13 @@ impl Server {
     /// Serves until it is stopped. Runs go on.
     pub async fn serve(self, socket: UnixListener, tcp: Option<TcpDoor>) -> io::Result<()> {
         let Self { driver, api, output_folders } = self;
+        let (for_retention, for_samples) = (clocks::Alarm::new()?, clocks::Alarm::new()?);
         let stop_driver = CancellationToken::new();
         let driving = driver.spawn(Handle::current(), stop_driver.clone())?;
         tokio::select! {
             () = listen::serve(&api, socket, tcp) => {}
-            () = retention::keep(&api, output_folders) => {}
-            () = samples::take(&api) => {}
+            () = retention::keep(&api, output_folders, for_retention) => {}
+            () = samples::take(&api, for_samples) => {}
         }
         stop_driver.cancel();
         tokio::task::spawn_blocking(|| driving.join()).await?.map_err(|_| io::Error::other("the scheduler failed"))

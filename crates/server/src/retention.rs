@@ -7,14 +7,15 @@ use std::{
     time::Duration,
 };
 
-use keirin_model::{ClusterId, RunId, Time};
+use keirin_model::{ClusterId, RunId, Time, clock::Clock};
 use keirin_store::{Cutoff, Store};
-use tokio::{
-    task::spawn_blocking,
-    time::{Instant, sleep, timeout},
-};
+use tokio::task::spawn_blocking;
 
-use crate::{api::Api, driver::now, inbox::Lane};
+use crate::{
+    api::Api,
+    clocks::{self, Alarm},
+    inbox::Lane,
+};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// With nothing happening, only age can make something old.
@@ -22,10 +23,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// At most one part in this many of the time goes on looking for what is old.
 const SHARE: u32 = 50;
 
-pub(crate) async fn keep(api: &Arc<Api>, output_folders: Vec<PathBuf>) {
+pub(crate) async fn keep(api: &Arc<Api>, output_folders: Vec<PathBuf>, mut alarm: Alarm) {
     let (mut events, mut pause) = (api.bulletin.last_event.subscribe(), SHORTEST_PAUSE);
     loop {
-        sleep(pause).await;
+        alarm.sleep(pause).await;
         events.mark_unchanged();
         if api.bulletin.trouble.borrow().is_none() {
             match sweep(api, &output_folders).await {
@@ -33,7 +34,10 @@ pub(crate) async fn keep(api: &Arc<Api>, output_folders: Vec<PathBuf>) {
                 Err(cause) => tracing::warn!("cannot delete old history: {cause}"),
             }
         }
-        let _ = timeout(LONGEST_PAUSE.min(api.config.retention.age.into()), events.changed()).await;
+        tokio::select! {
+            () = alarm.sleep(LONGEST_PAUSE.min(api.config.retention.age.into())) => {}
+            _ = events.changed() => {}
+        }
     }
 }
 
@@ -50,15 +54,19 @@ async fn with_store<T: Send + 'static>(
 
 /// Gives how long it spent on looking.
 async fn sweep(api: &Arc<Api>, output_folders: &[PathBuf]) -> Result<Duration, String> {
-    let (rules, began) = (api.config.retention, Instant::now());
-    let cutoff = Cutoff { since: now() - rules.age, jobs: rules.jobs, runs: rules.runs };
+    let clock = api.requester.ask(Lane::Read, |scheduler, _| scheduler.clock().clone()).await;
+    let clock = clock.map_err(|_| "the scheduler does not answer")?;
+    let (rules, began) = (api.config.retention, clocks::read());
+    let cutoff = Cutoff { since: clock.steady(began) - rules.age, jobs: rules.jobs, runs: rules.runs };
     let (cluster, jobs) =
         with_store(api, move |store| Ok((store.cluster()?, Arc::new(store.outdated_jobs(cutoff)?)))).await?;
     let mut is_untrimmed = with_store(api, move |store| store.trim_history(cutoff)).await?;
     let folders = output_folders.to_vec();
-    let outputs =
-        spawn_blocking(move || folders.iter().flat_map(|folder| outputs_in(folder, cluster)).collect::<Vec<_>>());
-    let (outputs, searched) = (outputs.await.map_err(|error| error.to_string())?, began.elapsed());
+    let outputs = spawn_blocking(move || {
+        folders.iter().flat_map(|folder| outputs_in(folder, cluster, &clock)).collect::<Vec<_>>()
+    });
+    let outputs = outputs.await.map_err(|error| error.to_string())?;
+    let searched = Duration::from(clocks::read().uptime).saturating_sub(began.uptime.into());
 
     let mut done = 0;
     while done < jobs.len() {
@@ -94,6 +102,7 @@ struct Output {
     path: PathBuf,
     run: RunId,
     bytes: u64,
+    /// In steady time.
     written: Time,
 }
 
@@ -101,15 +110,23 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-fn outputs_in(folder: &Path, cluster: ClusterId) -> impl Iterator<Item = Output> + use<> {
+fn outputs_in(folder: &Path, cluster: ClusterId, clock: &Clock) -> impl Iterator<Item = Output> {
     use std::os::unix::fs::MetadataExt;
+    // The file system may have a clock of its own, as on NFS. The time that it gives a new file shows what that says.
+    let probe = tempfile::tempfile_in(folder).and_then(|file| file.metadata()?.modified()).ok();
+    let now = clock.steady(clocks::read());
+    let steady = move |stamp: Time| {
+        let by_its_clock = probe.map(Time::from).filter(|&probe| stamp <= probe).map(|probe| now - (probe - stamp));
+        // Of the ways to read a stamp, the one that makes the file youngest deletes nothing early.
+        clock.interpret(stamp, Time(0)..=now).max(by_its_clock).unwrap_or(now)
+    };
     entries(folder).flat_map(|job| entries(&job.path())).filter_map(move |entry| {
         let (run, file) =
             (cluster.parse_run_name(entry.file_name().to_str()?.split('.').next()?)?, entry.metadata().ok()?);
         let parts =
             file.is_dir().then(|| entries(&entry.path()).filter_map(|part| part.metadata().ok())).into_iter().flatten();
         let bytes = 512 * parts.map(|part| part.blocks()).chain([file.blocks()]).sum::<u64>();
-        Some(Output { path: entry.path(), run, bytes, written: file.modified().ok()?.into() })
+        Some(Output { path: entry.path(), run, bytes, written: steady(file.modified().ok()?.into()) })
     })
 }
 

@@ -9,10 +9,10 @@ use std::{
 use keirin_model::{
     PoolPath,
     api::{Pool, Sample},
+    clock::Offset,
 };
-use tokio::time::sleep;
 
-use crate::{api::Api, driver::now, inbox::Lane};
+use crate::{api::Api, clocks::Alarm, inbox::Lane};
 
 const PAUSE: Duration = Duration::from_secs(2);
 /// Past this many, every other one of the older half goes.
@@ -20,15 +20,29 @@ const MOST_SAMPLES: usize = 360;
 const MOST_POOLS: usize = 7;
 
 #[derive(Default)]
-pub(crate) struct Samples(Mutex<Vec<Sample>>);
+pub(crate) struct Samples(Mutex<Series>);
+
+/// Samples at steady times. All are shown with the latest offset, so that a step of the clock leaves them in order.
+#[derive(Default)]
+struct Series {
+    samples: Vec<Sample>,
+    offset: Offset,
+}
 
 impl Samples {
     pub(crate) fn all(&self) -> Vec<Sample> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        let series = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        series
+            .samples
+            .iter()
+            .map(|sample| Sample { time: series.offset.to_wall(sample.time), ..sample.clone() })
+            .collect()
     }
 
-    fn add(&self, sample: Sample) {
-        let (mut samples, mut position) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), 0..);
+    fn add(&self, sample: Sample, offset: Offset) {
+        let mut series = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        series.offset = offset;
+        let (samples, mut position) = (&mut series.samples, 0..);
         if samples.len() == MOST_SAMPLES {
             samples.retain(|_| position.next().is_some_and(|at| at % 2 == 1 || at >= MOST_SAMPLES / 2));
         }
@@ -48,15 +62,17 @@ pub(crate) fn foremost(pools: Vec<Pool>, count: usize) -> Vec<Pool> {
 }
 
 /// An idle server takes none.
-pub(crate) async fn take(api: &Api) {
+pub(crate) async fn take(api: &Api, mut alarm: Alarm) {
     let mut events = api.bulletin.last_event.subscribe();
     while events.changed().await.is_ok() {
-        if let Ok(mut pools) = api.requester.ask(Lane::Read, |scheduler, _| scheduler.pools()).await {
+        let answer =
+            api.requester.ask(Lane::Read, |scheduler, now| (scheduler.pools(), now, scheduler.clock().offset()));
+        if let Ok((mut pools, time, offset)) = answer.await {
             pools.retain(|pool| pool.path.parent().is_none_or(|parent| parent == PoolPath::root()));
             let pending = pools.first().map_or(0, |root| root.pending);
             let allocation = foremost(pools, MOST_POOLS).into_iter().map(|pool| (pool.path, pool.allocation)).collect();
-            api.samples.add(Sample { time: now(), allocation, pending });
+            api.samples.add(Sample { time, allocation, pending }, offset);
         }
-        sleep(PAUSE).await;
+        alarm.sleep(PAUSE).await;
     }
 }
