@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use keirin_model::{
     EndReason, JobId, PoolSpec, Resources, TaskState,
-    record::{Changes, RunRecord, StoredJob},
+    record::{Changes, RunRecord},
 };
 
 use crate::MemoryStore;
@@ -18,16 +18,6 @@ pub(super) fn changes(store: &MemoryStore, changes: &Changes, pools: &[PoolSpec]
         store.live_runs().chain(&changes.runs).map(|run| (run.id.serial, run)).collect();
     live.retain(|_, run| run.end.is_none() && !run.replaced);
     let mut findings = Vec::new();
-    for (id, made) in
-        changes.progress.iter().filter(|(id, made)| made.scheduled_by.is_some() && !store.jobs.contains_key(id))
-    {
-        let is_same_tick = |job: &StoredJob| {
-            job.progress.scheduled_by == made.scheduled_by
-                && job.progress.submitted.0 / 60_000 == made.submitted.0 / 60_000
-        };
-        findings.extend(store.jobs.values().any(is_same_tick).then(|| format!("job {id} is the second of its tick")));
-    }
-
     for run in &changes.runs {
         let (task, job) = (run.id.task, spec(run.id.task.job));
         if !job.of_task(task.index).preemptible && run.stop().is_some_and(|stop| stop.reason == EndReason::Preempted) {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use keirin_model::{
-    EndReason, Event, EventKind, JobId, JobKind, TaskState,
-    record::{RunRecord, Setting},
+    EndReason, Event, EventKind, JobId, JobKind, TaskState, Time,
+    record::{Changes, RunRecord, Setting},
 };
 
 use crate::MemoryStore;
@@ -78,10 +78,10 @@ impl Watch {
         }
     }
 
-    /// `store` has had the commit of `events`. Each service is taken to spare `less` tasks than its file says.
-    pub(super) fn findings(mut self, store: &MemoryStore, events: &[Event], less: usize) -> Vec<String> {
+    /// `store` has had the commit of `changes`. Each service is taken to spare `less` tasks than its file says.
+    pub(super) fn findings(mut self, store: &MemoryStore, changes: &Changes, less: usize) -> Vec<String> {
         let (afterwards, mut findings) = (least_serving(store), Vec::new());
-        for event in events {
+        for event in &changes.events {
             let Some(((job, index), attempt)) = event.job.zip(event.index).zip(event.attempt) else { continue };
             let Some(least) = self.least_serving.get(&job).min(afterwards.get(&job)) else { continue };
             let Some(run) = store
@@ -104,7 +104,7 @@ impl Watch {
             if served
                 && event.kind == EventKind::Stopping
                 && serving < least + less
-                && is_within_budget(store, event, run)
+                && is_within_budget(store, event, changes.clock_offset.to_steady(event.time), run)
             {
                 findings.push(format!("stopping task {job}.{index} leaves {serving} serving, below its budget"));
             }
@@ -114,8 +114,8 @@ impl Watch {
 }
 
 /// Whether this is a stop that the budget must allow.
-fn is_within_budget(store: &MemoryStore, event: &Event, run: &RunRecord) -> bool {
-    let is_overdue = |setting: &Setting| matches!(setting, Setting::Drain { engine, host, deadline: Some(deadline) } if *engine == run.site.engine && host.as_ref().is_none_or(|host| *host == run.site.host) && *deadline <= event.time);
+fn is_within_budget(store: &MemoryStore, event: &Event, now: Time, run: &RunRecord) -> bool {
+    let is_overdue = |setting: &Setting| matches!(setting, Setting::Drain { engine, host, deadline: Some(deadline) } if *engine == run.site.engine && host.as_ref().is_none_or(|host| *host == run.site.host) && *deadline <= now);
     let pool = |job: JobId| &store.jobs[&job].definition.spec.pool;
     match event.reason {
         Some(EndReason::Update | EndReason::Restart) => true,

@@ -2,18 +2,21 @@
 
 mod audit;
 mod budget;
+mod clocks;
 mod cluster;
 mod services;
+mod timing;
 mod workload;
 
 use keirin_model::{
     Duration, JobId, JobSpec, Lock, Policy, PoolSpec, Preemption, Submission, Time,
+    clock::{Clock, Offset, Reading},
     engine::{EngineId, Report as EngineReport},
 };
 use keirin_scheduler::{NewJob, Restart, Scheduler};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use self::cluster::Cluster;
+use self::{clocks::Clocks, cluster::Cluster, timing::Timing};
 use crate::{MemoryStore, Report, recorder::Recorder};
 
 const STORMY_STEPS: usize = 150;
@@ -34,6 +37,8 @@ pub enum Sabotage {
     UnheardLimits,
     /// Services can spare one task less than their files say.
     TighterBudgets,
+    /// The server's uptime jumps with its wall clock.
+    SteppedUptime,
 }
 
 struct Dice(ChaCha8Rng);
@@ -58,7 +63,12 @@ impl Dice {
 
 struct Chaos {
     dice: Dice,
+    /// The time that has really passed.
     now: Time,
+    clocks: Clocks,
+    /// How far the scheduler's steady time is ahead of that. Only a reboot may change it.
+    drift: Offset,
+    timing: Timing,
     policy: Policy,
     scheduler: Scheduler,
     store: MemoryStore,
@@ -79,12 +89,19 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Report {
     let policy = Policy { preemption: Preemption { delay: dice.seconds_below(10) }, ..Policy::default() };
     let (cluster, mut store) = (Cluster::new(&mut dice, sabotage), MemoryStore::default());
     let (incarnation, stored) = store.load();
-    let scheduler = Scheduler::new(Time(0), incarnation, &policy, cluster.engines(), stored);
+    let clocks = Clocks::new();
+    // Steady time starts at zero, as the report's times do, and the wall clock is set afterwards.
+    let clock = Clock::resume(&stored, clocks.boot(), Reading { wall: Time(0), uptime: Duration::ZERO });
+    let mut scheduler = Scheduler::new(Time(0), incarnation, &policy, cluster.engines(), stored);
+    scheduler.set_clock(clock);
     let (pools, restarted, recorder) = (Vec::new(), Vec::new(), Recorder::default());
     let mut chaos = Chaos {
         has_services: !dice.one_in(4),
         dice,
         now: Time(0),
+        clocks,
+        drift: Offset::default(),
+        timing: Timing::default(),
         policy,
         scheduler,
         store,
@@ -106,12 +123,29 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Report {
         chaos.settle();
     }
     chaos.calm_down();
-    let Chaos { recorder, mut scheduler, now, cluster, .. } = chaos;
+    let now = chaos.steady();
+    let Chaos { recorder, mut scheduler, cluster, .. } = chaos;
     let end = recorder.last_change;
     recorder.finish(&mut scheduler, now, end, cluster.capacity())
 }
 
 impl Chaos {
+    fn steady(&self) -> Time {
+        Time(self.now.0 + self.drift.0)
+    }
+
+    /// As the server does at the start of each turn.
+    fn read_clock(&mut self) {
+        let steady = self.scheduler.read_clock(self.clocks.read(self.now));
+        if steady != self.steady() && self.sabotage != Some(Sabotage::SteppedUptime) {
+            self.recorder.violation(self.now, "steady time does not follow the time that passes");
+        }
+    }
+
+    fn step_clock(&mut self) {
+        self.clocks.step(&mut self.dice, self.sabotage == Some(Sabotage::SteppedUptime));
+    }
+
     fn disturb(&mut self) {
         let job = JobId(1 + self.dice.below(self.store.jobs.len() + 1) as u64);
         let tasks = self.dice.one_in(2).then(|| keirin_model::TaskSpan::one(self.dice.below(3) as u32));
@@ -121,24 +155,25 @@ impl Chaos {
                 self.submit(job);
             }
             40.. if self.has_services => self.disturb_services(),
-            10 => _ = self.scheduler.kill(self.now, job, tasks),
+            10 => _ = self.scheduler.kill(self.steady(), job, tasks),
             11 => {
                 let stored = self.store.jobs.get(&job).filter(|job| job.progress.state.has_ended()).cloned();
                 let request =
                     Restart { tasks, only_failed: self.dice.one_in(2), stored, ended: self.store.ended_jobs() };
-                self.restarted.extend(self.scheduler.restart(self.now, job, request).map(|_| job));
+                self.restarted.extend(self.scheduler.restart(self.steady(), job, request).map(|_| job));
             }
             12 => self.apply_pools(true),
             13 => {
                 _ = self.scheduler.set_lock(
-                    self.now,
+                    self.steady(),
                     self.dice.pick(&[Lock::Kills, Lock::Launches]),
                     self.dice.one_in(4),
                 )
             }
             14 | 15 => self.crash_server(),
             16..=19 => self.cluster.disturb(self.now, &mut self.dice),
-            20 => _ = self.scheduler.why(self.now, job, None),
+            20 => _ = self.scheduler.why(self.steady(), job, None),
+            21 => self.step_clock(),
             _ => {
                 let until = self.now + self.dice.seconds_below(15);
                 while self.advance(Some(until)) {}
@@ -158,9 +193,9 @@ impl Chaos {
             ..Submission::from(job).into()
         };
         if self.dice.one_in(10) {
-            _ = self.scheduler.preview(self.now, new.clone());
+            _ = self.scheduler.preview(self.steady(), new.clone());
         }
-        let accepted = self.scheduler.submit(self.now, new);
+        let accepted = self.scheduler.submit(self.steady(), new);
         self.recorder.submitted(self.now, place, accepted.map(|job| job.id).map_err(|refusal| refusal.to_string()));
     }
 
@@ -170,7 +205,7 @@ impl Chaos {
         if self.sabotage == Some(Sabotage::UnheardLimits) {
             told.iter_mut().for_each(|pool| pool.limit = Default::default());
         }
-        match self.scheduler.apply_pools(self.now, told) {
+        match self.scheduler.apply_pools(self.steady(), told) {
             Ok(()) => self.pools = pools,
             Err(refusal) => self.recorder.violation(self.now, refusal),
         }
@@ -179,12 +214,27 @@ impl Chaos {
 
     /// The last commit's commands may be lost with it.
     fn crash_server(&mut self) {
-        self.scheduler.schedule(self.now + self.dice.seconds_below(1), 5);
+        self.now = self.now + self.dice.seconds_below(1);
+        self.scheduler.schedule(self.steady(), 5);
         if self.dice.one_in(2) {
             self.commit();
         }
+        if self.dice.one_in(4) {
+            self.step_clock();
+        }
+        let is_rebooted = self.dice.one_in(6);
+        if is_rebooted {
+            self.clocks.reboot(self.now);
+            self.timing.forget_runs();
+        }
         let (incarnation, stored) = self.store.load();
-        self.scheduler = Scheduler::new(self.now, incarnation, &self.policy, self.cluster.engines(), stored);
+        let reading = self.clocks.read(self.now);
+        let clock = Clock::resume(&stored, self.clocks.boot(), reading);
+        if is_rebooted {
+            self.drift = Offset::between(self.now, clock.steady(reading));
+        }
+        self.scheduler = Scheduler::new(self.steady(), incarnation, &self.policy, self.cluster.engines(), stored);
+        self.scheduler.set_clock(clock);
         self.cluster.connect_all();
     }
 
@@ -192,6 +242,11 @@ impl Chaos {
         let mut effects = self.scheduler.take_effects();
         self.recorder.record(self.now, &effects.changes);
         for finding in audit::changes(&self.store, &effects.changes, &self.pools, &self.restarted) {
+            self.recorder.violation(self.now, finding);
+        }
+        for finding in
+            self.timing.check_changes(self.now, self.clocks.read(self.now).wall, &self.store, &effects.changes)
+        {
             self.recorder.violation(self.now, finding);
         }
         if self.sabotage == Some(Sabotage::ForgetfulStore) {
@@ -205,7 +260,7 @@ impl Chaos {
             .then(|| budget::Watch::new(&self.store));
         self.store.commit(&effects.changes);
         let less = usize::from(self.sabotage == Some(Sabotage::TighterBudgets));
-        for finding in watch.into_iter().flat_map(|watch| watch.findings(&self.store, &effects.changes.events, less)) {
+        for finding in watch.into_iter().flat_map(|watch| watch.findings(&self.store, &effects.changes, less)) {
             self.recorder.violation(self.now, finding);
         }
         effects.commands
@@ -216,9 +271,13 @@ impl Chaos {
         for _ in 0..MOST_STEPS_AN_INSTANT {
             let reports: Vec<(EngineId, EngineReport)> = self.cluster.deliver(self.now, &mut self.dice);
             let mut is_busy = !reports.is_empty();
-            reports.into_iter().for_each(|(engine, report)| self.scheduler.report(self.now, engine, report));
+            self.read_clock();
+            for (engine, mut report) in reports {
+                self.clocks.stamp(engine, &mut report);
+                self.scheduler.report(self.steady(), engine, report);
+            }
             // In small helpings, so that inputs fall between any two steps.
-            self.scheduler.schedule(self.now, 1 + self.dice.below(12));
+            self.scheduler.schedule(self.steady(), 1 + self.dice.below(12));
             if let Err(violation) = self.scheduler.check_invariants() {
                 self.recorder.violation(self.now, violation);
             }
@@ -228,7 +287,13 @@ impl Chaos {
                     self.recorder.violation(self.now, finding);
                 }
             }
-            if self.recorder.has_violations() || !is_busy && !self.scheduler.has_work() {
+            if self.recorder.has_violations() {
+                return;
+            }
+            if !is_busy && !self.scheduler.has_work() {
+                for finding in self.timing.check_rest(self.now, self.clocks.read(self.now).wall, &self.store) {
+                    self.recorder.violation(self.now, finding);
+                }
                 return;
             }
         }
@@ -237,7 +302,8 @@ impl Chaos {
 
     /// To the next thing that happens. False if there is none by then.
     fn advance(&mut self, until: Option<Time>) -> bool {
-        let next = self.cluster.next_event().into_iter().chain(self.scheduler.next_wake()).min();
+        let wake = self.scheduler.next_wake().map(|wake| Time(wake.0 - self.drift.0));
+        let next = self.cluster.next_event().into_iter().chain(wake).min();
         let Some(next) =
             next.filter(|&next| until.is_none_or(|until| next <= until) && !self.recorder.has_violations())
         else {
@@ -249,7 +315,7 @@ impl Chaos {
     }
 
     fn reasons(&mut self, job: JobId) -> String {
-        let why = self.scheduler.why(self.now, job, None).unwrap_or_default();
+        let why = self.scheduler.why(self.steady(), job, None).unwrap_or_default();
         why.reasons.into_iter().map(|reason| reason.message).collect::<Vec<_>>().join(". ")
     }
 
@@ -257,7 +323,9 @@ impl Chaos {
         if self.recorder.has_violations() {
             return;
         }
-        [Lock::Kills, Lock::Launches].into_iter().for_each(|lock| _ = self.scheduler.set_lock(self.now, lock, false));
+        [Lock::Kills, Lock::Launches]
+            .into_iter()
+            .for_each(|lock| _ = self.scheduler.set_lock(self.steady(), lock, false));
         self.cluster.heal(self.now, &mut self.dice);
         let spared = self.spare_one_service();
         self.apply_pools(false);

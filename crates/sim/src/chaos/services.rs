@@ -17,15 +17,15 @@ impl Chaos {
                 let spec = workload::service(&mut self.dice);
                 self.submit(spec);
             }
-            4 => _ = self.scheduler.scale(self.now, job, self.dice.below(5) as u32),
+            4 => _ = self.scheduler.scale(self.steady(), job, self.dice.below(5) as u32),
             5 => {
                 let actions = [RolloutAction::Pause, RolloutAction::Resume, RolloutAction::Abort, RolloutAction::Undo];
-                _ = self.scheduler.control_rollout(self.now, job, self.dice.pick(&actions));
+                _ = self.scheduler.control_rollout(self.steady(), job, self.dice.pick(&actions));
             }
-            6 => self.restarted.extend(self.scheduler.restart(self.now, job, Default::default()).map(|_| job)),
+            6 => self.restarted.extend(self.scheduler.restart(self.steady(), job, Default::default()).map(|_| job)),
             7 => {
                 _ = self.scheduler.delete_volumes(
-                    self.now,
+                    self.steady(),
                     &JobRef::Named(None, "db".parse().expect("a legal name")),
                     None,
                     false,
@@ -39,7 +39,7 @@ impl Chaos {
                     false => request.hosts.push(format!("host-{}", self.dice.below(4))),
                 }
                 request.deadline = self.dice.one_in(3).then(|| self.dice.seconds_below(20));
-                _ = self.scheduler.set_drain(self.now, &request, self.dice.one_in(2));
+                _ = self.scheduler.set_drain(self.steady(), &request, self.dice.one_in(2));
             }
         }
     }
@@ -49,14 +49,14 @@ impl Chaos {
         for engine in self.cluster.engines() {
             let mut request = DrainRequest::default();
             request.engine = Some(engine.name);
-            _ = self.scheduler.set_drain(self.now, &request, false);
+            _ = self.scheduler.set_drain(self.steady(), &request, false);
         }
         let spared =
             self.lasting_jobs().filter(|job| job.definition.spec.is_long_lived()).last().map(|job| job.definition.id);
         for job in
             self.lasting_jobs().map(|job| job.definition.id).filter(|&job| Some(job) != spared).collect::<Vec<_>>()
         {
-            _ = self.scheduler.kill(self.now, job, None);
+            _ = self.scheduler.kill(self.steady(), job, None);
         }
         spared
     }
@@ -76,7 +76,7 @@ impl Chaos {
             let finding = format!("service {id} never settles, with {}: {}", progress.tasks.clone(), self.reasons(id));
             self.recorder.violation(self.now, finding);
         }
-        _ = self.scheduler.kill(self.now, id, None);
+        _ = self.scheduler.kill(self.steady(), id, None);
         self.settle();
     }
 }

@@ -36,6 +36,7 @@ fn chaos_finds_each_planted_fault() {
         (Sabotage::LostEnds, "never ends"),
         (Sabotage::UnheardLimits, "past its limit"),
         (Sabotage::TighterBudgets, "below its budget"),
+        (Sabotage::SteppedUptime, "before its timeout"),
     ] {
         assert!(
             (0..10).any(|seed| chaos::run(seed, Some(sabotage)).violations.concat().contains(finding)),
