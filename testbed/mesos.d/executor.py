@@ -135,6 +135,7 @@ class Executor:
         self.lock = threading.RLock()
         self.task: Json = {}  # Empty until LAUNCH.
         self.unacknowledged: dict[str, Json] = {}
+        self.taken: set[str] = set()  # The updates that the agent has answered with success.
         self.task_acknowledged = self.ended = False
         self.killed: Json | None = None  # Once a kill has begun: the terminal status to report.
 
@@ -153,10 +154,18 @@ class Executor:
                 **fields,
             }
         }
-        try:
-            post("UPDATE", self.unacknowledged[uuid]).close()
-        except OSError:
-            pass  # It goes with the next SUBSCRIBE.
+        self.resend()
+
+    def resend(self) -> None:
+        """A recovering agent takes a SUBSCRIBE, yet answers an UPDATE with 503, so each is sent until it is taken."""
+        with self.lock:
+            try:
+                for uuid, update in self.unacknowledged.items():
+                    if uuid not in self.taken:
+                        post("UPDATE", update).close()
+                        self.taken.add(uuid)
+            except OSError:
+                later(0.2, self.resend)
 
     def launch(self, task: Json) -> None:
         self.task = task
