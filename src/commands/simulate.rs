@@ -65,9 +65,7 @@ pub(crate) fn run(args: &Args, global: &Global) -> Outcome {
         (None, Some(file)) => {
             let Trace { scenario, dropped } = Trace::read(&Source::open(file, LARGEST_WORKLOAD)?)?;
             if dropped > 0 {
-                note(format_args!(
-                    "keirin: left out {dropped} jobs that lack a run time, a requested time or a width that fits"
-                ));
+                note(format_args!("keirin: left out {dropped} jobs that lack a run time or a width that fits"));
             }
             keirin_sim::simulate(scenario)?
         }

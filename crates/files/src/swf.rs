@@ -1,5 +1,7 @@
 //! Traces in the Standard Workload Format of the Parallel Workloads Archive.
 
+use std::collections::{HashMap, HashSet};
+
 use keirin_model::{Cores, Duration, JobSpec, excerpt};
 
 use crate::{Arrival, FileError, HostGroup, Scenario, Source};
@@ -10,9 +12,9 @@ const LARGEST_VALUE: f64 = 1e9;
 
 /// A trace as a scenario of one host, since its processors are interchangeable.
 pub struct Trace {
-    /// Its jobs have their requested times as timeouts.
+    /// Its jobs have their requested times, if any, as timeouts.
     pub scenario: Scenario,
-    /// How many jobs had no run time, requested time or width, or were wider than the machine.
+    /// How many jobs had no run time or no width, or were wider than the machine.
     pub dropped: usize,
 }
 
@@ -23,6 +25,8 @@ struct Line {
     given: f64,
     requested: f64,
     estimate: f64,
+    /// It is one stretch of a job that was checkpointed or swapped out: its status is 2, 3 or 4.
+    is_part: bool,
 }
 
 impl Trace {
@@ -55,11 +59,12 @@ impl Trace {
         let size = processors.or(nodes).ok_or_else(|| {
             FileError(format!("{}:1: the machine's size is missing; add a line such as `; MaxProcs: 128`", source.name))
         })?;
+        let mut lines = whole_jobs(lines).map_err(|cause| FileError(format!("{}: {cause}", source.name)))?;
         lines.sort_by(|one, other| one.submit.total_cmp(&other.submit).then(one.number.total_cmp(&other.number)));
         let jobs: Vec<_> = lines.iter().filter_map(|line| line.arrival(size)).collect();
         if jobs.is_empty() {
             return Err(FileError(format!(
-                "{}: none of its {} jobs has a run time, a requested time and a width that fits",
+                "{}: none of its {} jobs has a run time and a width that fits",
                 source.name,
                 lines.len()
             )));
@@ -71,6 +76,26 @@ impl Trace {
             scenario: Scenario { hosts: vec![machine], jobs, ..Scenario::default() },
         })
     }
+}
+
+/// One line for each job. A job's parts repeat what its own line says, and stand for it only where that is missing.
+fn whole_jobs(lines: Vec<Line>) -> Result<Vec<Line>, String> {
+    let (parts, mut jobs): (Vec<_>, Vec<_>) = lines.into_iter().partition(|line| line.is_part);
+    let summarized: HashSet<_> = jobs.iter().map(|job| job.number.to_bits()).collect();
+    let mut positions = HashMap::<_, usize>::new();
+    for part in parts.into_iter().filter(|part| !summarized.contains(&part.number.to_bits())) {
+        if let Some(&position) = positions.get(&part.number.to_bits()) {
+            let job = &mut jobs[position];
+            job.run = job.run.max(0.0) + part.run.max(0.0);
+            job.given = job.given.max(part.given);
+        } else if part.submit < 0.0 {
+            return Err(format!("the first part of job {} has no submit time in field 2; give it one", part.number));
+        } else {
+            positions.insert(part.number.to_bits(), jobs.len());
+            jobs.push(part);
+        }
+    }
+    Ok(jobs)
 }
 
 impl Line {
@@ -98,8 +123,10 @@ impl Line {
             given: field(5)?,
             requested: field(8)?,
             estimate: field(9)?,
+            is_part: (2.0..=4.0).contains(&field(11)?),
         };
-        if line.submit < 0.0 {
+        // Only a job's first part has a submit time.
+        if line.submit < 0.0 && !line.is_part {
             Err("field 2, the submit time, is negative; every job needs one".to_owned())
         } else {
             Ok(line)
@@ -108,14 +135,16 @@ impl Line {
 
     fn arrival(&self, machine: f64) -> Option<Arrival> {
         let width = if self.requested > 0.0 { self.requested } else { self.given };
-        if self.run <= 0.0 || self.estimate <= 0.0 || width <= 0.0 || self.given.max(self.requested) > machine {
+        if self.run <= 0.0 || width <= 0.0 || self.given.max(self.requested) > machine {
             return None;
         }
         let duration = |seconds: f64| Duration((seconds * 1000.0).ceil() as u64);
         let mut job = JobSpec::default();
         job.name = format!("job-{}", self.number).parse().ok();
         job.resources.cpu = Some(Cores(width.ceil() as u64 * 1000));
-        job.timeout = Some(duration(self.estimate));
-        Some(Arrival::new(duration(self.submit), Some(duration(self.run.min(self.estimate))), job))
+        let estimate = Some(self.estimate).filter(|&seconds| seconds > 0.0);
+        job.timeout = estimate.map(duration);
+        let run = self.run.min(estimate.unwrap_or(LARGEST_VALUE));
+        Some(Arrival::new(duration(self.submit), Some(duration(run)), job))
     }
 }
