@@ -128,3 +128,24 @@ fn what_peloton_takes_and_we_do_not_is_changed_with_a_warning() {
         assert!(warnings.contains(part), "{part}: {warnings}");
     }
 }
+
+#[test]
+fn empty_documents_at_the_end_are_passed_over_and_a_second_job_is_not() {
+    let job = "name: a\ninstancecount: 1\ndefaultconfig: {resource: {cpulimit: 1}, command: {value: x}}\n";
+    for end in ["---", "--- # comment", "---\r\n# comment\r\n\r\n", "...\n---\t# one\n--- # two\n"] {
+        assert_eq!(import_text(&format!("{job}{end}")), import_text(job), "{end}");
+    }
+    let sandbox = Sandbox::bare();
+    sandbox.write("two.yaml", format!("{job}---\n{job}--- # comment"));
+    assert_eq!(sandbox.keirin("import peloton two.yaml").exits(2).says("document").out, "");
+}
+
+#[test]
+fn an_import_that_cannot_be_written_fails() {
+    let sandbox = Sandbox::bare();
+    for flags in ["", "--json"] {
+        let line = format!("{flags} import peloton {}/examples/peloton-job.yaml", env!("CARGO_MANIFEST_DIR"));
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        crate::support::finish(sandbox.command(&line).stdout(full).spawn().unwrap()).exits(1).says("No space left");
+    }
+}

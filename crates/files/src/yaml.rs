@@ -41,7 +41,7 @@ impl Source {
     pub(crate) fn parse<T: DeserializeOwned>(&self, problems: impl Fn(&T) -> Vec<Problem>) -> Result<T, FileError> {
         const MOST_SHOWN: usize = 10;
         let text = self.as_typed(false)?;
-        let parsed = serde_saphyr::from_str_with_options(&text, options(&text));
+        let parsed = serde_saphyr::from_str_with_options(without_empty_documents(&text), options(&text));
         let value = parsed.map_err(|error| FileError(diagnostic::render(&self.name, &error)))?;
 
         let shown: Vec<_> = problems(&value).iter().take(MOST_SHOWN).map(|problem| self.point_at(problem)).collect();
@@ -53,8 +53,7 @@ impl Source {
         let text = self.as_typed(true)?;
         let mut options = options(&text);
         (options.duplicate_keys, options.null_as_string) = (serde_saphyr::DuplicateKeyPolicy::LastWins, false);
-        let text = text.trim_end().strip_suffix("\n---").unwrap_or(&text);
-        serde_saphyr::from_str_with_options(text, options)
+        serde_saphyr::from_str_with_options(without_empty_documents(&text), options)
             .map_err(|error| FileError(diagnostic::render(&self.name, &error)))
     }
 
@@ -106,6 +105,21 @@ impl Source {
             _ => format!("{}: {problem}", self.name),
         }
     }
+}
+
+/// Leaves out the documents at the end that have only comments, such as a last line of `--- # the end`.
+fn without_empty_documents(text: &str) -> &str {
+    let is_blank = |line: &str| line.trim().is_empty() || line.trim_start().starts_with('#');
+    let (mut end, mut line_start) = (text.len(), text.len());
+    for line in text.split_inclusive(['\r', '\n']).rev() {
+        line_start -= line.len();
+        match line.strip_prefix("---").or(line.strip_prefix("...")) {
+            Some(rest) if is_blank(rest) && !rest.starts_with('#') => end = line_start,
+            None if is_blank(line) => {}
+            _ => break,
+        }
+    }
+    &text[..end]
 }
 
 fn could_be_misread(plain: &str) -> bool {
