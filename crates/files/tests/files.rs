@@ -1,6 +1,6 @@
 //! Files as people save and mistype them.
 
-use keirin_files::{Config, FileError, LARGEST_FILE, Scenario, Source, Trace, items, job};
+use keirin_files::{Config, FileError, LARGEST_FILE, LARGEST_POOLS_FILE, Scenario, Source, Trace, items, job};
 use keirin_model::{Duration, JobSpec, Program};
 
 fn source(bytes: impl AsRef<[u8]>) -> Result<Source, FileError> {
@@ -231,4 +231,27 @@ fn contradictory_settings_of_a_service_name_the_key_and_the_fix() {
     ] {
         assert_says(error(format!("{{command: work, {keys}}}")), &[key, fix]);
     }
+}
+
+#[test]
+fn pools_that_are_too_many_with_their_parents_or_have_too_long_a_path_are_refused() {
+    let pools = |paths: Vec<String>| {
+        let lines: String = paths.iter().map(|path| format!("- path: {path}\n")).collect();
+        keirin_files::pools(&source(format!("pools:\n{lines}")).unwrap())
+    };
+    let deep = |count: usize| Vec::from_iter((0..count).map(|top| format!("/p{top}{}", "/a".repeat(62))));
+    // With the root, 1,587 chains of 63 are 99,982 pools.
+    assert!(pools(deep(1587)).is_ok());
+    assert_says(pools(deep(1588)).unwrap_err().to_string(), &["at most 100000 pools", "each parent counts"]);
+    // The mistake at the end is never reached.
+    let endless = format!("pools:\n{}- mistake", "- path: /same\n".repeat(keirin_model::MAX_POOLS + 1));
+    let endless = Source::new("pools".to_owned(), endless.as_bytes(), LARGEST_POOLS_FILE);
+    assert_says(keirin_files::pools(&endless.unwrap()).unwrap_err().to_string(), &["list fewer"]);
+
+    let longest = format!("/{}", "a".repeat(127)).repeat(16);
+    assert!(pools(vec![longest.clone()]).is_ok());
+    let too_long = longest + "a";
+    assert_says(pools(vec![too_long.clone()]).unwrap_err().to_string(), &["job.yaml:2:", "2049", "at most 2048"]);
+    // A store may have such a path from before the limit, and its jobs still name it.
+    assert_eq!(*read(format!("{{command: x, pool: {too_long}}}")).pool, too_long);
 }

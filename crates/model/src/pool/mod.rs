@@ -2,7 +2,7 @@
 
 mod tree;
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::ToSchema;
@@ -12,6 +12,8 @@ use crate::{Amounts, Percent, Placement, PoolPath, Problem, Resources, Weight};
 
 /// The most pools that a cluster can have.
 pub const MAX_POOLS: usize = 100_000;
+/// A pool's path is part of keys in the store, and PostgreSQL indexes no key of over 2,704 bytes.
+const LONGEST_PATH: usize = 2048;
 const ONE: Weight = Weight(1000);
 
 /// A pools file.
@@ -20,7 +22,34 @@ const ONE: Weight = Weight(1000);
 #[non_exhaustive]
 pub struct PoolsFile {
     /// Each takes the place of the pool with its path. Parents are created as needed.
+    #[serde(deserialize_with = "no_more_than_a_cluster_has")]
     pub pools: Vec<PoolSpec>,
+}
+
+/// Stops reading at the limit, since a file can list millions of pools and each takes far more memory than text.
+fn no_more_than_a_cluster_has<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PoolSpec>, D::Error> {
+    struct Pools;
+
+    impl<'de> de::Visitor<'de> for Pools {
+        type Value = Vec<PoolSpec>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a list of pools")
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+            let mut pools = Vec::new();
+            while let Some(pool) = items.next_element()? {
+                if pools.len() == MAX_POOLS {
+                    return Err(de::Error::custom(format_args!("a cluster has at most {MAX_POOLS} pools; list fewer")));
+                }
+                pools.push(pool);
+            }
+            Ok(pools)
+        }
+    }
+
+    from.deserialize_seq(Pools)
 }
 
 impl From<Vec<PoolSpec>> for PoolsFile {
@@ -149,9 +178,41 @@ impl<'de> de::Visitor<'de> for ShareVisitor {
     }
 }
 
+impl PoolPath {
+    /// Why every store cannot have it in a key, if that is so. Parsing leaves this out, since stored paths may be longer.
+    pub fn length_problem(&self) -> Option<String> {
+        let length = self.len();
+        (length > LONGEST_PATH).then(|| {
+            format!("has {length} characters, and a pool's path has at most {LONGEST_PATH}; use shorter names")
+        })
+    }
+}
+
 impl PoolsFile {
+    /// Counts parents too, without making them: one line of a file can name 64 pools.
+    fn has_too_many_pools(&self) -> bool {
+        let mut paths = HashSet::new();
+        for pool in &self.pools {
+            let mut path: &str = &pool.path;
+            while paths.insert(path)
+                && let Some((parent, _)) = path.rsplit_once('/')
+            {
+                path = parent;
+            }
+            if paths.len() > MAX_POOLS {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Everything that is wrong with this file on any cluster.
     pub fn problems(&self) -> Vec<Problem> {
+        if self.has_too_many_pools() {
+            let message =
+                format!("cannot hold: a cluster has at most {MAX_POOLS} pools, and each parent counts as one");
+            return vec![Problem::new(&["pools"], message)];
+        }
         let (mut problems, mut positions) = (Vec::new(), std::collections::BTreeMap::new());
         for (position, pool) in self.pools.iter().enumerate() {
             let mut own: Vec<_> =
@@ -162,10 +223,15 @@ impl PoolsFile {
                     "is the root, which follows the cluster's capacity; name a pool below it",
                 ));
             }
+            own.extend(pool.path.length_problem().map(|message| Problem::new(&["path"], message)));
             if positions.insert(&pool.path, position).is_some() {
                 own.push(Problem::new(&["path"], format!("is {}, like that of an earlier pool; keep one", pool.path)));
             }
             problems.extend(own.into_iter().map(|problem| problem.under(&["pools", &position.to_string()])));
+        }
+        // The tree has a copy of each parent's path, so it is not built from paths that are too long.
+        if self.pools.iter().any(|pool| pool.path.len() > LONGEST_PATH) {
+            return problems;
         }
         let tree = PoolTree::new(self.pools.iter().cloned());
         problems.extend(tree.problems().into_iter().map(

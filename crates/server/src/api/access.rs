@@ -114,6 +114,10 @@ pub(super) async fn set_secret(
     body: Body,
 ) -> Result<Json<Secret>> {
     api.caller.may_use(&pool)?;
+    // A pool that is past the limit on paths may be there from before it. SQLite takes a key of any length.
+    if let Some(problem) = pool.length_problem().filter(|_| api.store.is_shared()) {
+        return Err(ApiError::invalid(format!("the secret's pool {problem}")));
+    }
     let (bytes, secret) = (api.read_body(body, LARGEST_SECRET).await?, Secret::new(pool, name, now()));
     let value = str::from_utf8(&bytes).ok().filter(|value| !value.is_empty() && !value.contains('\0'));
     let value = value.ok_or_else(|| {
