@@ -17,8 +17,28 @@ impl Postgres {
         server
     }
 
+    pub(crate) fn standby(&self) -> Self {
+        let mut server = Self { folder: TempDir::new().unwrap(), url: String::new() };
+        server.url = server.run("follow", &[&self.url]);
+        server
+    }
+
+    /// The path of one of its files, such as `ca.pem`.
+    pub(crate) fn file(&self, name: &str) -> String {
+        self.folder.path().join(name).display().to_string()
+    }
+
+    pub(crate) fn password(&self) -> &str {
+        self.url.split([':', '@']).nth(2).unwrap()
+    }
+
+    /// Its host and port.
+    pub(crate) fn place(&self) -> &str {
+        self.url.split(['@', '/']).nth(3).unwrap()
+    }
+
     pub(crate) fn url_with_tls(&self) -> String {
-        format!("{}?sslrootcert={}", self.url, self.folder.path().join("ca.pem").display())
+        format!("{}?sslrootcert={}", self.url, self.file("ca.pem"))
     }
 
     pub(crate) fn run(&self, verb: &str, arguments: &[&str]) -> String {

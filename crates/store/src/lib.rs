@@ -44,7 +44,7 @@ impl Store {
         sqlite::require_tables(path).and_then(|()| Self::sqlite(path))
     }
 
-    /// The same for a database that is there already.
+    /// The same for a database that is there already. What the URL leaves out comes from where libpq looks for it.
     pub fn postgres(url: &str) -> Result<Self> {
         Ok(Self(Box::new(postgres::Postgres::open(url)?)))
     }

@@ -82,8 +82,29 @@ pub(crate) enum Value<'a> {
 
 impl Value<'_> {
     pub(crate) fn json(value: &impl Serialize) -> Self {
-        Self::Text(serde_json::to_string(value).expect("our keys are text").into())
+        let json = serde_json::to_string(value).expect("our keys are text");
+        Self::Text(if json.is_ascii() { json } else { escape_to_ascii(&json) }.into())
     }
+
+    /// About how many bytes it takes to send.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Number(number) => size_of_val(number),
+            Self::Text(text) => text.len(),
+        }
+    }
+}
+
+/// The same JSON in ASCII. A PostgreSQL database in an encoding such as LATIN1 refuses characters that it lacks.
+fn escape_to_ascii(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => escaped.push(byte.into()),
+            _ => escaped.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    escaped
 }
 
 impl From<i64> for Value<'_> {

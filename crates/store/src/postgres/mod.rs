@@ -4,9 +4,20 @@
 //! once the lock has passed to another, the old leader's session is gone, and it can commit nothing.
 
 mod address;
+mod lead;
+mod parameters;
+mod passwords;
 mod session;
+mod tls;
 
-use std::{sync::Mutex, thread, time::Duration};
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicI64, Ordering},
+    },
+    thread,
+    time::Duration,
+};
 
 use self::{
     address::Address,
@@ -19,12 +30,6 @@ use crate::{
 
 refinery::embed_migrations!("migrations/postgres");
 
-const TAKE_LOCK: &str = "SELECT pg_try_advisory_lock(1801808242)::int::bigint";
-/// Ends the session of a leader that the database has been waiting on for three seconds.
-const DEPOSE: &str = "SELECT count(pg_terminate_backend(pid)) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND objid = 1801808242 AND granted AND datname = current_database()
-    AND wait_event_type = 'Client' AND state_change < now() - interval '3 seconds'";
-
 /// For another server that is creating the tables.
 const MIGRATION_TRIES: usize = 100;
 
@@ -33,6 +38,8 @@ pub(crate) struct Postgres {
     idle_readers: Mutex<Vec<Session>>,
     /// The session that holds the lock, or that asks for it.
     writer: Mutex<Option<(Session, bool)>>,
+    /// The id of the session through which this server last led, or 0.
+    last_lead: AtomicI64,
 }
 
 /// Whether the tables are as this release has them.
@@ -50,7 +57,12 @@ fn is_up_to_date(db: &dyn Sql) -> Result<bool> {
 
 impl Postgres {
     pub(crate) fn open(url: &str) -> Result<Self> {
-        let store = Self { address: Address::parse(url)?, idle_readers: Mutex::default(), writer: Mutex::default() };
+        let store = Self {
+            address: Address::parse(url)?,
+            idle_readers: Mutex::default(),
+            writer: Mutex::default(),
+            last_lead: AtomicI64::new(0),
+        };
         store.migrate().map_err(|error| store.explain("open", error))?;
         Ok(store)
     }
@@ -61,11 +73,11 @@ impl Postgres {
 
     /// Only under the leader's lock, so that no older server is writing meanwhile.
     fn migrate(&self) -> Result<()> {
-        let mut session = Session::connect(&self.address)?;
+        let mut session = self.address.connect_unshared()?;
         for _ in 0..MIGRATION_TRIES {
             if is_up_to_date(&session)? {
                 return Ok(());
-            } else if <dyn Sql>::number(&session, TAKE_LOCK, &[])? == 1 {
+            } else if lead::take_lock(&session)? {
                 block_on(migrations::runner().run_async(&mut session.client))
                     .map_err(|error| StoreError(error.to_string()))?;
                 return <dyn Sql>::run(&session, "SELECT pg_advisory_unlock_all()", &[]);
@@ -79,19 +91,29 @@ impl Postgres {
 
     fn use_reader(&self, begin: &str, work: &mut dyn FnMut(&dyn Sql) -> Result<()>) -> Result<()> {
         let idle = std::iter::from_fn(|| lock(&self.idle_readers).pop()).find(|reader| !reader.client.is_closed());
-        let reader = idle.map_or_else(|| Session::connect(&self.address), Ok)?;
-        reader.transact(begin, work).map(|()| lock(&self.idle_readers).push(reader))
+        let reader = idle.map_or_else(|| self.address.connect(), Ok)?;
+        let done = reader.transact(begin, work);
+        match done {
+            Ok(()) => lock(&self.idle_readers).push(reader),
+            // The others go to the same host, and each would fail a caller in its turn.
+            Err(_) => lock(&self.idle_readers).clear(),
+        }
+        done
     }
 
     fn try_to_lead(&self, writer: Option<(Session, bool)>) -> Result<(Session, bool)> {
-        let (session, leads) =
-            writer.map_or_else(|| Session::connect(&self.address).map(|session| (session, false)), Ok)?;
-
-        let db: &dyn Sql = &session;
-        let leads = leads || db.number(TAKE_LOCK, &[])? == 1 && is_up_to_date(db)?;
-        if !leads {
-            db.run(DEPOSE, &[])?;
+        let session = match writer {
+            Some((session, true)) => return Ok((session, true)),
+            Some((session, false)) => session,
+            None => self.address.connect_unshared()?,
+        };
+        if !lead::contend(&session, self.last_lead.load(Ordering::Relaxed))? {
+            return Ok((session, false));
         }
+        self.last_lead.store(lead::id_of(&session)?, Ordering::Relaxed);
+        // Readers from before a failover may be on a host that has become a standby, and lags.
+        lock(&self.idle_readers).clear();
+        let leads = is_up_to_date(&session)?;
         Ok((session, leads))
     }
 }

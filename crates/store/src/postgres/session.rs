@@ -4,17 +4,20 @@ use std::{cell::RefCell, collections::HashMap, error::Error, ops::Range, pin::pi
 
 use futures_util::TryStreamExt;
 use tokio::{runtime::Runtime, task::JoinHandle, time::timeout};
-use tokio_postgres::{Client, Statement, types::ToSql};
+use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement, types::ToSql};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::Address;
 use crate::{
     Result, StoreError,
     sql::{Row, Sql, Value, damaged},
     tables::{Kind, Table},
 };
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// For what a working database answers at once.
+pub(super) const SHORT_PATIENCE: Duration = Duration::from_secs(5);
 const REPLY_PATIENCE: Duration = Duration::from_secs(30);
+/// PostgreSQL takes no message of over 1 GiB, and one commit can hold more than that.
+const BYTES_A_STATEMENT: usize = 16 << 20;
 /// Each statement is written to use an index, also while the planner's figures are those of empty tables.
 const SETTINGS: &str = "SET jit = off; SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_bitmapscan = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
@@ -37,9 +40,12 @@ async fn within<T>(
     patience: Duration,
     work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
 ) -> Result<T> {
-    Ok(timeout(patience, work)
-        .await
-        .map_err(|_| StoreError(format!("it has not answered for {}s", patience.as_secs())))??)
+    Ok(timeout(patience, work).await.map_err(|_| {
+        StoreError(format!(
+            "it has not answered for {}s; see whether it is frozen, overloaded or cut off",
+            patience.as_secs()
+        ))
+    })??)
 }
 
 impl From<tokio_postgres::Error> for StoreError {
@@ -61,15 +67,29 @@ impl Drop for Session {
 }
 
 impl Session {
-    pub(super) fn connect(address: &Address) -> Result<Self> {
-        let (client, connection) = block_on(within(CONNECT_PATIENCE, address.config.connect(address.tls.clone())))?;
-        let session = Self { client, connection: RUNTIME.spawn(connection), statements: RefCell::default() };
-        block_on(within(CONNECT_PATIENCE, session.client.batch_execute(SETTINGS))).map(|()| session)
+    /// It has none of our settings yet.
+    pub(super) fn connect(config: &Config, tls: MakeRustlsConnect, patience: Duration) -> Result<Self> {
+        let (client, connection) = block_on(within(patience, config.connect(tls)))?;
+        Ok(Self { client, connection: RUNTIME.spawn(connection), statements: RefCell::default() })
+    }
+
+    pub(super) fn configured(self) -> Result<Self> {
+        block_on(within(SHORT_PATIENCE, self.client.batch_execute(SETTINGS))).map(|()| self)
+    }
+
+    /// The first value of a query that takes no time, or 0. It prepares nothing, so it works through any pooler.
+    pub(super) fn ask(&self, sql: &str) -> Result<i64> {
+        let reply = block_on(within(SHORT_PATIENCE, self.client.simple_query(sql)))?;
+        let first = reply.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0),
+            _ => None,
+        });
+        first.map_or(Ok(0), |number| number.parse().map_err(damaged))
     }
 
     /// After an error the session is of no further use.
     pub(super) fn transact(&self, begin: &str, work: &mut dyn FnMut(&dyn Sql) -> Result<()>) -> Result<()> {
-        block_on(within(CONNECT_PATIENCE, self.client.batch_execute(begin)))?;
+        block_on(within(SHORT_PATIENCE, self.client.batch_execute(begin)))?;
         work(self)?;
         block_on(within(REPLY_PATIENCE, self.client.batch_execute("COMMIT")))
     }
@@ -86,6 +106,31 @@ impl Session {
         let statement = block_on(within(REPLY_PATIENCE, self.client.prepare(&numbered)))?;
         self.statements.borrow_mut().insert(sql.to_owned(), statement.clone());
         Ok(statement)
+    }
+
+    fn put_at_once(&self, table: &Table, values: &[Value]) -> Result<()> {
+        let column = |(position, &(_, kind)): (usize, &(&str, Kind))| -> (_, Box<dyn ToSql + Sync>) {
+            let cells = values.iter().skip(position).step_by(table.columns.len());
+            match kind {
+                Kind::Number => (
+                    "?::bigint[]",
+                    Box::new(Vec::from_iter(
+                        cells.map(|cell| if let Value::Number(number) = cell { Some(*number) } else { None }),
+                    )),
+                ),
+                Kind::Text => (
+                    "?::text[]",
+                    Box::new(Vec::from_iter(
+                        cells.map(|cell| if let Value::Text(text) = cell { Some(&**text) } else { None }),
+                    )),
+                ),
+            }
+        };
+        let (places, columns): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().map(column).unzip();
+        self.execute_over(
+            &format!("INSERT INTO {} SELECT * FROM unnest({}) {}", table.name, places.join(", "), table.on_conflict()),
+            &columns,
+        )
     }
 
     /// With an array for each column, so that any number of rows takes one round trip.
@@ -109,31 +154,16 @@ impl Sql for Session {
     }
 
     fn put(&self, table: &Table, values: &[Value]) -> Result<()> {
-        if values.is_empty() {
-            return Ok(());
-        }
-        let column = |(position, &(_, kind)): (usize, &(&str, Kind))| -> (_, Box<dyn ToSql + Sync>) {
-            let cells = values.iter().skip(position).step_by(table.columns.len());
-            match kind {
-                Kind::Number => (
-                    "?::bigint[]",
-                    Box::new(Vec::from_iter(
-                        cells.map(|cell| if let Value::Number(number) = cell { Some(*number) } else { None }),
-                    )),
-                ),
-                Kind::Text => (
-                    "?::text[]",
-                    Box::new(Vec::from_iter(
-                        cells.map(|cell| if let Value::Text(text) = cell { Some(&**text) } else { None }),
-                    )),
-                ),
+        let (mut start, mut end, mut bytes) = (0, 0, 0);
+        for row in values.chunks(table.columns.len()) {
+            end += row.len();
+            bytes += row.iter().map(Value::size).sum::<usize>();
+            if bytes >= BYTES_A_STATEMENT || end == values.len() {
+                self.put_at_once(table, &values[start..end])?;
+                (start, bytes) = (end, 0);
             }
-        };
-        let (places, columns): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().map(column).unzip();
-        self.execute_over(
-            &format!("INSERT INTO {} SELECT * FROM unnest({}) {}", table.name, places.join(", "), table.on_conflict()),
-            &columns,
-        )
+        }
+        Ok(())
     }
 
     fn delete_ranges(&self, spans: &[(i64, Range<u32>)]) -> Result<()> {

@@ -41,6 +41,21 @@ pub(crate) fn a_commit_applies_whole_or_not_at_all(database: &Database) {
     assert_eq!(rig.store.find_job_by_key("key").unwrap(), Some(JobId(1)));
 }
 
+pub(crate) fn a_commit_of_many_large_jobs_in_any_script_comes_back_whole(database: &Database) {
+    let mut rig = Rig::new(database);
+    let file = json!({"command": "true", "labels": {"large": "x".repeat(3 << 20), "é\u{0}": "競輪 🚴\\é"}});
+    let spec: JobSpec = serde_json::from_value(file).unwrap();
+    for _ in 0..7 {
+        rig.scheduler.submit(rig.now, Submission::from(spec.clone()).into()).unwrap();
+    }
+    let changes = rig.changes();
+    rig.store.commit(&[changes]).unwrap();
+    let jobs = rig.store.load().unwrap().jobs;
+    assert!(jobs.len() == 7 && jobs.iter().all(|job| job.definition.spec.labels == spec.labels));
+    let search: JobQuery = serde_json::from_value(json!({"search": "競輪"})).unwrap();
+    assert_eq!(rig.store.jobs(&search, None, 1).unwrap().len(), 1);
+}
+
 pub(crate) fn an_incarnation_is_accepted_once(database: &Database) {
     let rig = Rig::new(database);
     assert_eq!([7, 7].map(|id| rig.store.add_incarnation(Incarnation(id)).unwrap()), [true, false]);

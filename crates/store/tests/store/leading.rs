@@ -23,7 +23,7 @@ fn one_leads_and_once_it_falls_silent_it_can_commit_nothing() {
 #[ignore = "needs PostgreSQL"]
 fn tls_checks_the_certificate_and_errors_leave_out_the_password() {
     let server = Postgres::up();
-    let password = server.url.split([':', '@']).nth(2).unwrap();
+    let password = server.password();
     for url in [format!("{}?sslmode=require", server.url), server.url_with_tls().replace("127.0.0.1", "localhost")] {
         let error = Store::postgres(&url).err().unwrap().to_string();
         assert!(error.contains("certificate") && !error.contains(password), "{error}");

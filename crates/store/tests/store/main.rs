@@ -2,6 +2,7 @@
 
 mod both;
 mod leading;
+#[allow(dead_code, reason = "the tests of the binary use the rest")]
 #[path = "../../../../tests/support/postgres.rs"]
 mod postgres;
 mod rig;
@@ -20,6 +21,7 @@ macro_rules! in_both_databases {
 in_both_databases!(
     a_reopened_store_gives_back_what_is_live_and_nothing_else,
     a_commit_applies_whole_or_not_at_all,
+    a_commit_of_many_large_jobs_in_any_script_comes_back_whole,
     an_incarnation_is_accepted_once,
     a_store_from_a_newer_release_is_refused,
     jobs_are_found_by_every_condition,
