@@ -1,5 +1,7 @@
 //! Copying a whole store into another: a backup, a restore, or a move between databases.
 
+use std::path::Path;
+
 use crate::{
     Result, Store, StoreError,
     sql::Value,
@@ -43,6 +45,15 @@ impl Store {
             })
         })?;
         self.sync()
+    }
+
+    /// Makes a backup in a new SQLite file, which is whole without its log.
+    pub fn back_up_to(&self, path: &Path) -> Result<()> {
+        let copy = Self::sqlite(path)?;
+        copy.copy_from(self)?;
+        copy.part_from_source()?;
+        // Closing would do this too, but would not tell if it failed, as on a disk that has filled up.
+        copy.0.fold_log()
     }
 
     /// For a copy that its source goes on without. Once it is restored, the runs that came after it are strangers', which are left alone, and their jobs' ids are not given out again.

@@ -39,9 +39,9 @@ impl Store {
         Ok(Self(Box::new(sqlite::Sqlite::open(path)?)))
     }
 
-    /// The same for a file that must be a store already.
+    /// The same for a file that must be a store already, and undamaged. It reads the whole file.
     pub fn existing_sqlite(path: &Path) -> Result<Self> {
-        sqlite::require_tables(path).and_then(|()| Self::sqlite(path))
+        sqlite::require_whole_store(path).and_then(|()| Self::sqlite(path))
     }
 
     /// The same for a database that is there already. What the URL leaves out comes from where libpq looks for it.
@@ -72,6 +72,13 @@ impl Store {
     /// Makes the commits so far survive a power cut.
     pub fn sync(&self) -> Result<()> {
         self.0.sync()
+    }
+
+    /// Fails if its files were removed, replaced or written over since it was opened, as each write does.
+    ///
+    /// It then saves what they held, and takes nothing more until it is opened again.
+    pub fn check_files(&self) -> Result<()> {
+        self.0.check_files()
     }
 
     /// Frees the memory that is kept only for speed.

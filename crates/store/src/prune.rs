@@ -53,6 +53,19 @@ impl Store {
 
     /// Deletes some of these ended jobs, or a part of the first, and says how many it is done with.
     pub fn forget_jobs(&self, jobs: &[JobId]) -> Result<usize> {
+        let done = self.delete_jobs(jobs)?;
+        if done == jobs.len() {
+            self.shrink();
+        }
+        Ok(done)
+    }
+
+    /// A failure, as on a full disk, must not stop the deleting that makes room. The next sweep tries again.
+    fn shrink(&self) {
+        let _ = self.0.shrink();
+    }
+
+    fn delete_jobs(&self, jobs: &[JobId]) -> Result<usize> {
         self.write(|db| {
             let mut budget = ROWS_AT_ONCE;
             for (done, job) in jobs.iter().map(|job| Value::from(job.0)).enumerate() {
@@ -99,6 +112,8 @@ impl Store {
                     .try_for_each(|key| db.run("DELETE FROM runs WHERE job = ? AND task = ? AND serial = ?", key))?;
                 db.run("DELETE FROM events WHERE id <= ?", &[last_event.map_or(0, |(id, _)| id).into()])
             })?;
+        } else {
+            self.shrink();
         }
         Ok(is_needed)
     }

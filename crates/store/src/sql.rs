@@ -21,6 +21,17 @@ pub(crate) enum Access {
 pub(crate) trait Database: Send + Sync {
     fn transact(&self, access: Access, work: &mut dyn FnMut(&dyn Sql) -> Result<()>) -> Result<()>;
     fn sync(&self) -> Result<()>;
+    /// Leaves the database's own file with all that was committed, if it is a file.
+    fn fold_log(&self) -> Result<()> {
+        Ok(())
+    }
+    fn check_files(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Gives the room of deleted rows back to the disk, where the database does not see to that itself.
+    fn shrink(&self) -> Result<()> {
+        Ok(())
+    }
     fn drop_caches(&self) {}
     fn is_shared(&self) -> bool;
     fn lead(&self) -> Result<bool>;

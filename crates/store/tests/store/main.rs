@@ -1,6 +1,7 @@
 //! The store. `cargo test --test store -- --ignored` runs the same tests on a real PostgreSQL server.
 
 mod both;
+mod files;
 mod leading;
 #[allow(dead_code, reason = "the tests of the binary use the rest")]
 #[path = "../../../../tests/support/postgres.rs"]

@@ -1,0 +1,69 @@
+//! Running the store's statements on an SQLite connection.
+
+use std::ops::Range;
+
+use rusqlite::{Connection, ErrorCode, ToSql, params_from_iter, types::ToSqlOutput};
+
+use crate::{
+    Result, StoreError,
+    sql::{Row, Sql, Value, damaged},
+    tables::Table,
+};
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        let fix = match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => "; free some space on that disk",
+            Some(ErrorCode::SystemIoFailure) => "; check that its disk works and is neither full nor over a quota",
+            _ => "",
+        };
+        Self(format!("{error}{fix}"))
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(match self {
+            Self::Number(number) => (*number).into(),
+            Self::Text(text) => text.as_ref().into(),
+        })
+    }
+}
+
+impl Sql for Connection {
+    fn each(&self, sql: &str, values: &[Value], visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+        let mut statement = self.prepare_cached(sql)?;
+        let mut rows = statement.query(params_from_iter(values))?;
+        while let Some(row) = rows.next()? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+
+    fn put(&self, table: &Table, values: &[Value]) -> Result<()> {
+        if !values.is_empty() {
+            let places = vec!["?"; table.columns.len()].join(", ");
+            let mut statement =
+                self.prepare_cached(&format!("INSERT INTO {} VALUES ({places}) {}", table.name, table.on_conflict()))?;
+            values
+                .chunks(table.columns.len())
+                .try_for_each(|row| statement.execute(params_from_iter(row)).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn delete_ranges(&self, spans: &[(i64, Range<u32>)]) -> Result<()> {
+        let mut statement =
+            self.prepare_cached("DELETE FROM task_ranges WHERE job = ? AND first >= ? AND first < ?")?;
+        Ok(spans.iter().try_for_each(|(job, span)| statement.execute((job, span.start, span.end)).map(drop))?)
+    }
+}
+
+impl Row for rusqlite::Row<'_> {
+    fn number(&self, column: usize) -> Result<i64> {
+        self.get_ref(column)?.as_i64().map_err(damaged)
+    }
+    fn text(&self, column: usize) -> Result<&str> {
+        self.get_ref(column)?.as_str().map_err(damaged)
+    }
+}
