@@ -8,6 +8,7 @@ mod peloton;
 mod pools;
 mod scenario;
 mod source;
+mod submission;
 mod swf;
 mod yaml;
 
@@ -18,4 +19,5 @@ pub use peloton::{Import, import_peloton};
 pub use pools::{is_pools_file, pools, pools_in_normal_form};
 pub use scenario::{Arrival, HostGroup, Scenario};
 pub use source::{FileError, LARGEST_FILE, LARGEST_ITEMS_FILE, LARGEST_POOLS_FILE, LARGEST_WORKLOAD, Source};
+pub use submission::submission;
 pub use swf::Trace;

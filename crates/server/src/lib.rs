@@ -79,6 +79,7 @@ impl Server {
     /// It blocks. Cancelling `stop` ends the server, and so does a request to stop.
     pub fn load(setup: Setup, stop: CancellationToken) -> Result<Self, StartError> {
         let Setup { store, engines, config, forget_engines, secrets_key, output_folders, scratch } = setup;
+        api::clear_leftovers(&scratch);
         let shared = Arc::new(Shared {
             store,
             bulletin: Bulletin::default(),

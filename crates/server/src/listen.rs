@@ -22,7 +22,7 @@ use tower::ServiceExt;
 
 use crate::{
     FAREWELL,
-    api::{Api, Peer},
+    api::{Api, Peer, Seat},
 };
 
 /// For a handshake, and for the head of each request.
@@ -87,7 +87,7 @@ impl Hall {
         loop {
             match socket.accept().await {
                 Ok((stream, _)) => {
-                    let peer = Peer::Local(stream.peer_cred().ok().map(|credentials| credentials.uid()));
+                    let peer = Peer::Local(stream.peer_cred().ok());
                     self.connections.spawn(self.clone().converse(stream, peer));
                 }
                 Err(error) => pause_after(error).await,
@@ -131,8 +131,10 @@ impl Hall {
     async fn converse(self, stream: impl AsyncRead + AsyncWrite + Send + 'static, peer: Peer) {
         let mut stream = TimeoutStream::new(stream);
         stream.set_write_timeout(Some(WRITE_PATIENCE));
+        let seat = Seat::default();
         let answer = service_fn(|mut request: hyper::Request<_>| {
             request.extensions_mut().insert(peer);
+            request.extensions_mut().insert(seat.clone());
             self.router.clone().oneshot(request)
         });
         let mut http = http1::Builder::new();

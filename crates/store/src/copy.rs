@@ -57,7 +57,7 @@ impl Store {
     }
 
     /// For a copy that its source goes on without. Once it is restored, the runs that came after it are strangers', which are left alone, and their jobs' ids are not given out again.
-    pub fn part_from_source(&self) -> Result<()> {
+    fn part_from_source(&self) -> Result<()> {
         self.write(|db| {
             db.run("DELETE FROM incarnations", &[])?;
             db.run("UPDATE cluster SET last_job = last_job + ?", &[IDS_SKIPPED.into()])

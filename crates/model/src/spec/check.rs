@@ -12,6 +12,8 @@ const MOST_PORTS: usize = 100;
 const MOST_SECRETS: usize = 32;
 const MOST_OVERRIDES: usize = 1000;
 const LARGEST_GANG: u32 = 100_000;
+/// Far more than are ever shown. Without a limit, ten million bad items would each get a message.
+const MOST_PROBLEMS: usize = 1000;
 
 /// Something wrong with one key of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +49,7 @@ struct Checker(Vec<Problem>);
 
 impl Checker {
     fn require(&mut self, holds: bool, path: &[&str], otherwise: impl fmt::Display) {
-        if !holds {
+        if !holds && self.0.len() < MOST_PROBLEMS {
             self.0.push(Problem::new(path, otherwise.to_string()));
         }
     }

@@ -9,15 +9,20 @@ use std::{
 
 use axum::{
     extract::{Request, State},
-    http::{Method, header},
+    http::{HeaderValue, Method, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use governor::{DefaultKeyedRateLimiter, Quota};
+use keirin_files::Limits;
 use keirin_model::{PoolPath, Role, Token, record::Setting};
-use tokio::sync::RwLock;
+use tokio::{net::unix::UCred, sync::RwLock};
 
-use super::{Api, ApiError, Result};
+use super::{
+    Api, ApiError, Result,
+    reply::UnreadReplies,
+    seats::{Seat, Seats},
+};
 use crate::vault::fingerprint;
 
 /// A change on this server is seen at once. This is for those that another has made.
@@ -26,8 +31,8 @@ const TOKENS_STAY_FRESH: Duration = Duration::from_secs(1);
 /// The other end of a connection.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Peer {
-    /// With its user, as the kernel tells it.
-    Local(Option<u32>),
+    /// With its user and its process, as the kernel tells them.
+    Local(Option<UCred>),
     Remote,
     OneTooMany,
 }
@@ -56,6 +61,15 @@ impl Caller {
     }
 }
 
+/// What the gate has found out about a request that it let in.
+#[derive(Clone)]
+pub(super) struct Pass {
+    pub(super) caller: Arc<Caller>,
+    pub(super) class: Class,
+    /// Whose shares it uses up: its token's, or on the socket, where all callers are one user, its process's.
+    pub(super) account: Arc<str>,
+}
+
 type CallersByHash = HashMap<String, Arc<Caller>>;
 
 pub(super) struct Gate {
@@ -64,20 +78,24 @@ pub(super) struct Gate {
     /// With when they were read.
     tokens: RwLock<(Option<Instant>, CallersByHash)>,
     rates: DefaultKeyedRateLimiter<(Arc<str>, Class)>,
+    seats: Arc<Seats>,
+    unread: UnreadReplies,
 }
 
 impl Gate {
-    pub(super) fn new(requests_per_second: u32) -> Self {
+    pub(super) fn new(limits: Limits) -> Self {
         let local = |user: u32| {
             let name = uzers::get_user_by_uid(user)
                 .map_or(format!("uid-{user}"), |user| user.name().to_string_lossy().into_owned());
             (user, Arc::new(Caller { name: name.into(), role: Role::Admin, pools: Vec::new() }))
         };
-        let quota = Quota::per_second(NonZeroU32::new(requests_per_second).unwrap_or(NonZeroU32::MIN));
+        let quota = Quota::per_second(NonZeroU32::new(limits.requests_per_second).unwrap_or(NonZeroU32::MIN));
         Self {
             locals: [uzers::get_effective_uid(), 0].map(local),
             tokens: RwLock::default(),
             rates: DefaultKeyedRateLimiter::keyed(quota),
+            seats: Arc::new(Seats::new(limits.connections)),
+            unread: UnreadReplies::default(),
         }
     }
 
@@ -144,12 +162,15 @@ pub(super) async fn admit(State(api): State<Arc<Api>>, request: Request, next: N
 
 async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Result<Response> {
     let (class, path) = (class_of(&request), request.uri().path().to_owned());
-    let caller = match request.extensions().get::<Peer>().copied() {
+    let (caller, account) = match request.extensions().get::<Peer>().copied() {
         // The socket's mode says the same, but anyone could have connected in the moment before it was set.
-        Some(Peer::Local(user)) => {
-            api.gate.locals.iter().find(|(own, _)| Some(*own) == user).map(|(_, caller)| caller.clone()).ok_or_else(
-                || ApiError::forbidden("this server is another user's; set KEIRIN_HOME to a folder of your own"),
-            )?
+        Some(Peer::Local(process)) => {
+            let user = process.map(|process| process.uid());
+            let (_, caller) = api.gate.locals.iter().find(|(own, _)| Some(*own) == user).ok_or_else(|| {
+                ApiError::forbidden("this server is another user's; set KEIRIN_HOME to a folder of your own")
+            })?;
+            let pid = process.and_then(|process| process.pid()).unwrap_or_default();
+            (caller.clone(), format!("process {pid}").into())
         }
         Some(Peer::Remote) if path == "/healthz" => return Ok(next.run(request).await),
         Some(Peer::Remote) => {
@@ -165,6 +186,9 @@ async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Re
                 .holder_of(&token)
                 .await?
                 .ok_or_else(|| ApiError::unauthenticated("this token is unknown or revoked; ask an admin for one"))?;
+            if request.extensions().get::<Seat>().is_some_and(|seat| !seat.claim(&api.gate.seats, &caller.name)) {
+                return Ok(too_many_connections(&caller.name, api.config.limits));
+            }
             let too_fast = |_| {
                 ApiError::busy(format!(
                     "token `{}` is past the limit of {} requests a second",
@@ -172,7 +196,7 @@ async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Re
                 ))
             };
             api.gate.rates.check_key(&(caller.name.clone(), class)).map_err(too_fast)?;
-            caller
+            (caller.clone(), caller.name.clone())
         }
         Some(Peer::OneTooMany) | None => {
             return Err(ApiError::busy(format!(
@@ -181,8 +205,16 @@ async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Re
             )));
         }
     };
-    request.extensions_mut().insert((caller, class));
-    Ok(next.run(request).await)
+    request.extensions_mut().insert(Pass { caller, class, account: Arc::clone(&account) });
+    let response = next.run(request).await;
+    // Only a read can still be refused, since 429 means that nothing was done.
+    if class == Class::Read { api.gate.unread.count(&account, response) } else { Ok(response) }
+}
+
+/// The connection is closed too, or it would keep the place that it was refused.
+fn too_many_connections(token: &str, limits: Limits) -> Response {
+    let cause = format!("token `{token}` has its whole share of the server's {} connections", limits.connections);
+    ([(header::CONNECTION, HeaderValue::from_static("close"))], ApiError::busy(cause)).into_response()
 }
 
 /// For the routes that need this role.
@@ -191,10 +223,8 @@ pub(super) async fn require(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    let (caller, _) = request
-        .extensions()
-        .get::<(Arc<Caller>, Class)>()
-        .ok_or_else(|| ApiError::unauthenticated("a token is needed"))?;
+    let Pass { caller, .. } =
+        request.extensions().get().ok_or_else(|| ApiError::unauthenticated("a token is needed"))?;
     if caller.role < role {
         return Err(ApiError::forbidden(format!(
             "this takes the role {role}, and token `{}` has {}",

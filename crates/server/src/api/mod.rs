@@ -1,6 +1,8 @@
 //! The HTTP API. Each handler is registered once, under the least role that it takes, for both the router and `/openapi.json`.
 
 mod access;
+mod backup;
+mod body;
 mod control;
 mod error;
 mod extract;
@@ -8,8 +10,11 @@ mod gate;
 mod history;
 mod operate;
 mod overview;
+mod reply;
+mod seats;
 mod services;
 mod session;
+mod shares;
 mod sharing;
 mod submit;
 mod system;
@@ -28,13 +33,15 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub(crate) use self::gate::Peer;
 use self::{
+    backup::Backups,
+    body::Bodies,
     error::{ApiError, Result},
     gate::Gate,
     session::{Session, detached},
-    submit::KeysInFlight,
+    shares::Shares,
 };
+pub(crate) use self::{backup::clear_leftovers, gate::Peer, seats::Seat};
 use crate::{
     Shared,
     inbox::{Lane, Requester},
@@ -43,8 +50,8 @@ use crate::{
 /// For each class of request. Each takes a thread, a connection and its cache.
 const READS_AT_ONCE: [usize; 3] = [4, 2, 2];
 const READS_WAITING: usize = 2048;
-/// Of all requests' bodies together.
-const BODY_BYTES: usize = 256 << 20;
+/// One fewer than there are readers, so that one caller's slow queries never keep out another's.
+const READS_OF_ONE_CALLER: usize = READS_AT_ONCE[0] - 1;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -60,18 +67,19 @@ pub(crate) struct Api {
     pub(crate) stop: CancellationToken,
     pub(crate) requester: Requester,
     engines: BTreeMap<Name, Arc<dyn Engine>>,
-    scratch: PathBuf,
     pub(crate) samples: crate::samples::Samples,
     gate: Gate,
     /// For each class of request: places to wait, and to read.
     readers: [(Semaphore, Arc<Semaphore>); 3],
-    body_bytes: Semaphore,
-    keys_in_flight: KeysInFlight,
+    own_readers: Shares,
+    bodies: Bodies,
+    /// A lock for each idempotency key whose submit is not yet in the store.
+    keys_in_flight: Shares,
     /// Only its holder changes or deletes a job that has ended, so what it reads of one stays true.
     pub(crate) restarting: Mutex<()>,
     /// Only its holder makes or revokes a token.
     administering: Mutex<()>,
-    backing_up: Mutex<()>,
+    backups: Backups,
 }
 
 impl Deref for Api {
@@ -124,7 +132,7 @@ fn routes_of(role: Role) -> OpenApiRouter<Arc<Api>> {
             routes!(operate::undrain),
             routes!(access::list_tokens, access::create_token),
             routes!(access::revoke_token),
-            routes!(system::backup),
+            routes!(backup::backup),
             routes!(system::stop_server),
         ],
     };
@@ -168,20 +176,20 @@ impl Api {
         stop: CancellationToken,
     ) -> Self {
         Self {
-            gate: Gate::new(config.limits.requests_per_second),
+            gate: Gate::new(config.limits),
             shared,
             config,
             stop,
             requester,
             engines,
-            scratch,
             samples: Default::default(),
             readers: READS_AT_ONCE.map(|count| (Semaphore::new(READS_WAITING), Arc::new(Semaphore::new(count)))),
-            body_bytes: Semaphore::new(BODY_BYTES),
-            keys_in_flight: KeysInFlight::default(),
+            own_readers: Shares::new(READS_OF_ONE_CALLER),
+            bodies: Bodies::default(),
+            keys_in_flight: Shares::new(1),
             restarting: Mutex::default(),
             administering: Mutex::default(),
-            backing_up: Mutex::default(),
+            backups: Backups::new(scratch),
         }
     }
 

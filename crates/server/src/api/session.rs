@@ -9,7 +9,7 @@ use keirin_store::Store;
 
 use super::{
     Api, ApiError, Result,
-    gate::{Caller, Class},
+    gate::{Caller, Class, Pass},
 };
 use crate::inbox::{Lane, Unanswered};
 
@@ -17,6 +17,7 @@ use crate::inbox::{Lane, Unanswered};
 pub(super) struct Session {
     api: Arc<Api>,
     pub(super) caller: Arc<Caller>,
+    pub(super) account: Arc<str>,
     class: Class,
 }
 
@@ -24,9 +25,9 @@ impl FromRequestParts<Arc<Api>> for Session {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        let (caller, class) =
+        let Pass { caller, class, account } =
             parts.extensions.remove().ok_or_else(|| ApiError::unauthenticated("a token is needed"))?;
-        Ok(Self { api: api.clone(), caller, class })
+        Ok(Self { api: api.clone(), caller, account, class })
     }
 }
 
@@ -82,10 +83,15 @@ impl Session {
         &self,
         query: impl FnOnce(&Store) -> keirin_store::Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.peek_as(self.class, query).await
+        if self.class != Class::Read {
+            return self.peek_as(self.class, query).await;
+        }
+        // The turn goes with the query, which runs on if its caller hangs up.
+        let turn = self.own_readers.take_one(&self.account).await;
+        self.peek_as(self.class, move |store| (query(store), drop(turn)).0).await
     }
 
-    /// Waits until all that was peeked at is durable. While the store takes no commits, all of it is.
+    /// Waits until all that was peeked at is durable.
     pub(super) async fn settle(&self) -> Result<()> {
         match self.requester.ask(Lane::Read, |_, _| ()).await {
             Err(Unanswered::Busy) => Err(ApiError::overloaded()),

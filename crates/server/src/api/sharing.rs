@@ -32,12 +32,8 @@ pub(super) async fn list_pools(api: Session, Query(query): Query<PoolQuery>) -> 
     responses((status = OK, description = "All pools", body = Page<Pool>), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn apply_pools(api: Session, body: Body) -> Result<Json<Page<Pool>>> {
-    let received = api.read_body(body, LARGEST_POOLS_FILE).await?;
-    let bytes = received.clone();
-    let read = move || {
-        Source::new("request".to_owned(), &bytes, LARGEST_POOLS_FILE).and_then(|source| keirin_files::pools(&source))
-    };
-    let file = tokio::task::spawn_blocking(read).await.map_err(ApiError::internal)?.map_err(ApiError::invalid)?;
+    let read = |bytes: &[u8]| keirin_files::pools(&Source::new("request".to_owned(), bytes, LARGEST_POOLS_FILE)?);
+    let (file, _room) = api.read_body(body, LARGEST_POOLS_FILE).await?.parse_aside(&api, read).await?;
     let applied = api
         .ask(Lane::Control, move |scheduler, now| scheduler.apply_pools(now, file.pools).map(|()| scheduler.pools()));
     Ok(Json(Page { items: applied.await??, next: None }))

@@ -1,10 +1,6 @@
 //! Accepting jobs, once each.
 
-use std::{
-    collections::HashMap,
-    path::Path,
-    sync::{Arc, Mutex, PoisonError, Weak},
-};
+use std::path::Path;
 
 use axum::{
     Json,
@@ -19,7 +15,7 @@ use keirin_model::{
 };
 use keirin_scheduler::{NewJob, Refusal};
 
-use super::{ApiError, Lane, Result, Session, detached};
+use super::{ApiError, Lane, Result, Session, body::Room, detached};
 
 /// Room for the largest file of items, as JSON.
 const LARGEST_SUBMISSION: Size = Size(64 << 20);
@@ -38,10 +34,9 @@ type Accepted = (StatusCode, Json<Job>);
     )
 )]
 pub(super) async fn submit_file(api: Session, headers: HeaderMap, body: Body) -> Result<Accepted> {
-    let bytes = api.read_body(body, LARGEST_FILE).await?;
-    let spec = Source::new("request".to_owned(), &bytes, LARGEST_FILE).and_then(|source| keirin_files::job(&source));
-    drop(bytes);
-    accept_once(api, &headers, spec.map_err(ApiError::invalid)?.into()).await
+    let read = |bytes: &[u8]| keirin_files::job(&Source::new("request".to_owned(), bytes, LARGEST_FILE)?);
+    let (spec, room) = api.read_body(body, LARGEST_FILE).await?.parse_aside(&api, read).await?;
+    accept_in(room, api, headers, spec.into()).await
 }
 
 /// Queue a job, with its submitter's folder and environment, or an item for each task.
@@ -55,8 +50,8 @@ pub(super) async fn submit_file(api: Session, headers: HeaderMap, body: Body) ->
     )
 )]
 pub(super) async fn submit(api: Session, headers: HeaderMap, body: Body) -> Result<Accepted> {
-    let submission = read_submission(&api, body).await?;
-    accept_once(api, &headers, submission).await
+    let (submission, room) = read_submission(&api, body).await?;
+    accept_in(room, api, headers, submission).await
 }
 
 /// Say what a submission would do, and change nothing.
@@ -65,36 +60,22 @@ pub(super) async fn submit(api: Session, headers: HeaderMap, body: Body) -> Resu
     responses((status = OK, description = "What would happen", body = Preview), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn preview(api: Session, body: Body) -> Result<Json<Preview>> {
-    let new = new_job(&api, read_submission(&api, body).await?).await?;
-    Ok(Json(api.ask(Lane::Submit, move |scheduler, now| scheduler.preview(now, new)).await??))
+    let (submission, room) = read_submission(&api, body).await?;
+    let new = new_job(&api, submission).await?;
+    Ok(Json(api.ask(Lane::Submit, move |scheduler, now| (scheduler.preview(now, new), drop(room)).0).await??))
 }
 
-async fn read_submission(api: &Session, body: Body) -> Result<Submission> {
-    let submission: Submission =
-        serde_json::from_slice(&api.read_body(body, LARGEST_SUBMISSION).await?).map_err(ApiError::invalid)?;
-    match submission.problems().iter().take(10).map(ToString::to_string).collect::<Vec<_>>() {
-        problems if problems.is_empty() => Ok(submission),
-        problems => Err(ApiError::invalid(problems.join("\n"))),
-    }
+async fn read_submission(api: &Session, body: Body) -> Result<(Submission, Room)> {
+    api.read_body(body, LARGEST_SUBMISSION).await?.parse_json(api, keirin_files::submission).await
 }
 
-/// A lock for each key whose submit is not yet in the store.
-#[derive(Default)]
-pub(super) struct KeysInFlight(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
-
-impl KeysInFlight {
-    async fn lock(&self, key: &str) -> tokio::sync::OwnedMutexGuard<()> {
-        let lock = {
-            let mut keys = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            if keys.len() == keys.capacity() {
-                keys.retain(|_, lock| lock.strong_count() > 0);
-            }
-            let lock = keys.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            keys.insert(key.to_owned(), Arc::downgrade(&lock));
-            lock
-        };
-        lock.lock_owned().await
-    }
+/// Keeps the body's room, and the lock on its key, until the job is stored, even if the caller hangs up.
+async fn accept_in(room: Room, api: Session, headers: HeaderMap, submission: Submission) -> Result<Accepted> {
+    detached(async move {
+        let _room = room;
+        accept_once(api, &headers, submission).await
+    })
+    .await
 }
 
 async fn accept_once(api: Session, headers: &HeaderMap, submission: Submission) -> Result<Accepted> {
@@ -104,30 +85,25 @@ async fn accept_once(api: Session, headers: &HeaderMap, submission: Submission) 
         key.ok_or_else(|| ApiError::invalid(format!("an idempotency key is 1 to {LONGEST_KEY} ASCII characters")))?;
     // Each caller has keys of its own.
     let key = format!("{} {key}", api.caller.name);
-    detached(async move {
-        let (_in_flight, wanted) = (api.keys_in_flight.lock(&key).await, key.clone());
-        let earlier =
-            api.peek(move |store| store.find_job_by_key(&wanted)?.map_or(Ok(None), |id| store.stored_job(id))).await?;
-        let Some(earlier) = earlier else { return accept(&api, submission, Some(key)).await };
+    let (_in_flight, wanted) = (api.keys_in_flight.take_one(&key).await, key.clone());
+    let earlier =
+        api.peek(move |store| store.find_job_by_key(&wanted)?.map_or(Ok(None), |id| store.stored_job(id))).await?;
+    let Some(earlier) = earlier else { return accept(&api, submission, Some(key)).await };
 
-        let (id, stored) = (earlier.definition.id, &earlier.definition.spec);
-        let mut sent = submission.job;
-        // A name may have come to mean another job since, so only ids are compared.
-        let is_id = |job: &&JobRef| matches!(job, JobRef::Id(_));
-        let names = sent.after.len() - sent.after.iter().filter(is_id).count();
-        let same_after = sent.after.iter().filter(is_id).all(|job| stored.after.contains(job))
-            && stored.after.iter().filter(|job| !sent.after.contains(job)).count() <= names
-            && sent.after.is_empty() == stored.after.is_empty();
-        (sent.name, sent.after) = (Some(sent.name()), stored.after.clone());
-        if !same_after || (&sent, &submission.items) != (stored, &earlier.definition.items) {
-            return Err(ApiError::conflict(format!(
-                "this idempotency key made job {id}, which differs; use a new key"
-            )));
-        }
-        api.settle().await?;
-        Ok((StatusCode::OK, Json(Job::new(id, stored, earlier.progress))))
-    })
-    .await
+    let (id, stored) = (earlier.definition.id, &earlier.definition.spec);
+    let mut sent = submission.job;
+    // A name may have come to mean another job since, so only ids are compared.
+    let is_id = |job: &&JobRef| matches!(job, JobRef::Id(_));
+    let names = sent.after.len() - sent.after.iter().filter(is_id).count();
+    let same_after = sent.after.iter().filter(is_id).all(|job| stored.after.contains(job))
+        && stored.after.iter().filter(|job| !sent.after.contains(job)).count() <= names
+        && sent.after.is_empty() == stored.after.is_empty();
+    (sent.name, sent.after) = (Some(sent.name()), stored.after.clone());
+    if !same_after || (&sent, &submission.items) != (stored, &earlier.definition.items) {
+        return Err(ApiError::conflict(format!("this idempotency key made job {id}, which differs; use a new key")));
+    }
+    api.settle().await?;
+    Ok((StatusCode::OK, Json(Job::new(id, stored, earlier.progress))))
 }
 
 async fn new_job(api: &Session, submission: Submission) -> Result<NewJob> {

@@ -2,13 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Json, body::Body, extract::State, http::header, response::IntoResponse};
+use axum::{Json, extract::State, http::header, response::IntoResponse};
 use keirin_model::api::{ErrorBody, Health, Host, HostQuery, Page, StopQuery};
 
-use keirin_store::Store;
-use tokio_util::io::ReaderStream;
-
-use super::{Api, ApiError, Lane, Result, Session, detached, extract::Query};
+use super::{Api, ApiError, Lane, Result, Session, extract::Query};
 
 /// How often a stop looks whether the runs have ended. It is also how long followers have to see that they did.
 const STOP_POLL: Duration = Duration::from_millis(200);
@@ -45,33 +42,6 @@ pub(super) async fn stop_server(api: Session, Query(query): Query<StopQuery>) ->
     }
     api.stop.cancel();
     Ok(())
-}
-
-/// Copy the whole store, as it is at one moment, into an SQLite file.
-#[utoipa::path(
-    get, path = "/v1/backup",
-    responses((status = OK, description = "The file", content_type = "application/vnd.sqlite3"), (status = "default", description = "Why not", body = ErrorBody))
-)]
-pub(super) async fn backup(api: Session) -> Result<impl IntoResponse> {
-    let file = detached(async move {
-        let (_alone, source) = (api.backing_up.lock().await, Arc::clone(&api));
-        let copy = move || -> std::result::Result<_, Box<dyn std::error::Error + Send + Sync>> {
-            let folder = tempfile::TempDir::with_prefix_in("backup-", &source.scratch)?;
-            Store::sqlite(&folder.path().join("copy"))
-                .and_then(|copy| copy.copy_from(&source.store).and_then(|()| copy.part_from_source()))?;
-            // It outlasts its folder for as long as it is being read.
-            let file = std::fs::File::open(folder.path().join("copy"))?;
-            Ok((file.metadata()?.len(), file))
-        };
-        let copied =
-            tokio::task::spawn_blocking(copy).await.map_err(ApiError::internal)?.map_err(ApiError::unavailable)?;
-        api.settle().await.map(|()| copied)
-    });
-    let (length, file) = file.await?;
-    Ok((
-        [(header::CONTENT_LENGTH, length.to_string())],
-        Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 16)),
-    ))
 }
 
 /// Whether the server takes work.
