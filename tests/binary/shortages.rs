@@ -1,11 +1,11 @@
 //! Processes that cannot start, and a store that cannot be written.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
-use crate::support::{AWAIT_GO, Sandbox, until};
+use crate::support::{AWAIT_GO, Sandbox, finish, until};
 
 #[test]
 fn a_process_that_cannot_start_says_why_and_gives_its_room_back() {
@@ -68,4 +68,91 @@ pub(crate) fn survives_a_failing_store(sandbox: &Sandbox, cause: &str, fail: imp
     assert_eq!((sandbox.read("ran").lines().count(), sandbox.server_pid()), (20, server));
     assert_eq!(sandbox.ok("submit -- true"), "2");
     assert!(!sandbox.path("refused").exists());
+}
+
+/// A home on a file system of its own, of 4 MiB.
+struct SmallHome<'a>(&'a Sandbox);
+
+impl<'a> SmallHome<'a> {
+    fn mount(sandbox: &'a Sandbox) -> Self {
+        let config = sandbox.read("home/config.yaml");
+        finish(sandbox.program("mount").args(["-t", "tmpfs", "-o", "size=4m", "tmpfs", "home"]).spawn().unwrap())
+            .exits(0);
+        sandbox.configure(&config);
+        Self(sandbox)
+    }
+}
+
+impl Drop for SmallHome<'_> {
+    fn drop(&mut self) {
+        // A server that had no room to write down its process id can be found only through its socket.
+        self.0.keirin("server stop");
+        Command::new("umount").arg("--lazy").arg(&self.0.home).status().unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn privileged_a_server_that_starts_on_a_full_disk_serves_reads_until_there_is_room() {
+    for crashes in [false, true] {
+        let sandbox = Sandbox::new();
+        let _home = SmallHome::mount(&sandbox);
+        sandbox.ok("run -- echo kept");
+        let events = sandbox.json("events 1");
+        if crashes {
+            sandbox.crash_server()
+        } else {
+            drop(sandbox.ok("server stop"))
+        }
+        let filler = sandbox.home.join("filler");
+        assert!(fs::write(&filler, vec![1; 4 << 20]).is_err());
+
+        assert_eq!(sandbox.column("jobs", "state"), json!(["succeeded"]));
+        assert_eq!((sandbox.ok("logs 1"), sandbox.json("events 1")), ("kept".to_owned(), events));
+        sandbox.ok("status 1");
+        sandbox.keirin("submit -- true").exits(1).says("disk is full; free some space");
+        assert_eq!(sandbox.http("GET /healthz", "", "").0, 503);
+
+        fs::remove_file(filler).unwrap();
+        until("the server to take work", || sandbox.http("GET /healthz", "", "").0 == 200);
+        assert_eq!(sandbox.ok("submit --wait -- true"), "2");
+        sandbox.ok("server stop --kill-tasks");
+        assert_eq!(sandbox.column("jobs", "id"), json!([1, 2]));
+    }
+}
+
+/// No real disk can be made to fail on demand, so this library fails each sync while a file is there.
+const FAILING_SYNCS: &str = r#"
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+static int sync_by(long call, int file) {
+    if (access(MARK, F_OK) != 0) return syscall(call, file);
+    errno = EIO;
+    return -1;
+}
+int fsync(int file) { return sync_by(SYS_fsync, file); }
+int fdatasync(int file) { return sync_by(SYS_fdatasync, file); }
+"#;
+
+#[test]
+fn after_a_failed_sync_nothing_is_shown_until_it_is_durable() {
+    let sandbox = Sandbox::new();
+    sandbox.write("syncs.c", FAILING_SYNCS);
+    let mark = format!("-DMARK={:?}", sandbox.path("failing"));
+    finish(sandbox.program("cc").args(["-shared", "-fPIC", &mark, "-o", "syncs.so", "syncs.c"]).spawn().unwrap())
+        .exits(0);
+    finish(sandbox.command("lock launches").env("LD_PRELOAD", sandbox.path("syncs.so")).spawn().unwrap()).exits(0);
+
+    sandbox.write("failing", "");
+    sandbox.keirin("submit -- true").exits(1).says("cannot sync the store");
+    for request in ["GET /v1/jobs", "GET /v1/jobs/1", "GET /v1/tasks", "GET /v1/backup", "GET /healthz"] {
+        assert_eq!(sandbox.http(request, "", "").0, 503, "{request}");
+    }
+    fs::remove_file(sandbox.path("failing")).unwrap();
+    assert_eq!(sandbox.column("jobs", "id"), json!([1]));
+    // The log's pages may never reach the disk, so what is shown has to be in the database itself.
+    fs::copy(sandbox.home.join("keirin.db"), sandbox.path("alone.db")).unwrap();
+    let alone = rusqlite::Connection::open(sandbox.path("alone.db")).unwrap();
+    assert_eq!(alone.query_row("SELECT count(*) FROM jobs", [], |row| row.get(0)), Ok(1));
 }

@@ -29,6 +29,9 @@ pub use crate::{api::openapi, listen::TcpDoor};
 /// How long a stopping server waits for its clients, and then for its engines.
 const FAREWELL: Duration = Duration::from_secs(2);
 
+/// How often a server looks whether its store's files are in place. It can save a removed store only while it lives.
+const STORE_CHECK: Duration = Duration::from_secs(1);
+
 /// What a server is made of.
 pub struct Setup {
     /// Where state is kept.
@@ -91,7 +94,18 @@ impl Server {
         let by_name = engines.iter().map(|(info, engine)| (info.name.clone(), engine.clone())).collect();
         let mut driver =
             Driver { shared: shared.clone(), inbox, engines, policy: config.policy(), forget_engines, loaded: None };
-        driver.try_to_lead()?;
+        match driver.try_to_lead() {
+            // A store that can be read and not written, as on a full disk, is served for reading. The driver tries again.
+            Err(StartError::Store(error)) if !shared.store.is_shared() => {
+                let last_event = shared.store.load()?.counters.event;
+                // A crash may have left commits that were never synced.
+                if shared.store.sync().is_ok() {
+                    shared.bulletin.last_event.send_replace(last_event);
+                }
+                shared.bulletin.fail(error);
+            }
+            started => started?,
+        }
         Ok(Self { driver, api: Arc::new(Api::new(shared, by_name, requester, config, scratch, stop)), output_folders })
     }
 
@@ -105,8 +119,16 @@ impl Server {
             () = listen::serve(&api, socket, tcp) => {}
             () = retention::keep(&api, output_folders, for_retention) => {}
             () = samples::take(&api, for_samples) => {}
+            () = watch_store(&api) => {}
         }
         stop_driver.cancel();
         tokio::task::spawn_blocking(|| driving.join()).await?.map_err(|_| io::Error::other("the scheduler failed"))
+    }
+}
+
+async fn watch_store(api: &Arc<Api>) {
+    loop {
+        tokio::time::sleep(STORE_CHECK).await;
+        api.check_store().await;
     }
 }

@@ -80,6 +80,7 @@ pub(crate) struct Api {
     /// Only its holder makes or revokes a token.
     administering: Mutex<()>,
     backups: Backups,
+    checking_store: Arc<Mutex<()>>,
 }
 
 impl Deref for Api {
@@ -190,6 +191,7 @@ impl Api {
             restarting: Mutex::default(),
             administering: Mutex::default(),
             backups: Backups::new(scratch),
+            checking_store: Arc::default(),
         }
     }
 

@@ -95,7 +95,9 @@ impl Session {
     pub(super) async fn settle(&self) -> Result<()> {
         match self.requester.ask(Lane::Read, |_, _| ()).await {
             Err(Unanswered::Busy) => Err(ApiError::overloaded()),
-            Ok(()) | Err(Unanswered::Dropped) => Ok(()),
+            // No scheduler is there to sync its last commits, and it may be their sync that failed.
+            Err(Unanswered::Dropped) => self.peek(Store::sync).await,
+            Ok(()) => Ok(()),
         }
     }
 

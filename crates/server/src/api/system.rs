@@ -44,12 +44,27 @@ pub(super) async fn stop_server(api: Session, Query(query): Query<StopQuery>) ->
     Ok(())
 }
 
+impl Api {
+    /// Stops the server from taking work if its store's files are no longer in place.
+    pub(crate) async fn check_store(self: &Arc<Self>) {
+        if self.store.is_shared() {
+            return;
+        }
+        // Anyone may ask for the health, so one check runs at a time. It takes no reader, since those may all be busy.
+        let (alone, api) = (self.checking_store.clone().lock_owned().await, self.clone());
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || (api.store.check_files(), drop(alone)).0).await {
+            self.bulletin.fail(error);
+        }
+    }
+}
+
 /// Whether the server takes work.
 #[utoipa::path(
     get, path = "/healthz",
     responses((status = OK, description = "It does", body = Health), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn health(api: State<Arc<Api>>) -> Result<Json<Health>> {
+    api.check_store().await;
     api.bulletin.trouble.borrow().as_ref().map_or(Ok(Json(Health::ok())), |trouble| Err(ApiError::unavailable(trouble)))
 }
 
