@@ -1,8 +1,11 @@
 //! `keirin backup` and `keirin restore`
 
 use std::{
-    fs,
-    path::{self, PathBuf},
+    fs::{self, File},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{self, Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::Context;
@@ -35,15 +38,34 @@ pub(crate) struct RestoreArgs {
     config: Option<PathBuf>,
 }
 
-pub(crate) async fn backup(args: BackupArgs, global: &Global) -> Outcome {
-    let path = path::absolute(&args.file)?;
-    let cannot_write = || format!("cannot write {}", path.display());
-    let fresh = NamedTempFile::new_in(path.with_file_name("")).with_context(cannot_write)?;
-    if fs::exists(format!("{}-wal", path.display()))? {
+/// Where SQLite keeps a store's latest commits, until the store is closed.
+fn log_of(store: &Path) -> PathBuf {
+    let mut log = store.as_os_str().to_owned();
+    log.push("-wal");
+    log.into()
+}
+
+fn require_replaceable(path: &Path) -> anyhow::Result<()> {
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return Err(BadInput(format!("{} is not a plain file; name a file for the backup", path.display())).into());
+    } else if fs::exists(log_of(path))? {
         return Err(BadInput(format!("{} is a store that is in use; choose another file", path.display())).into());
     }
+    Ok(())
+}
+
+pub(crate) async fn backup(args: BackupArgs, global: &Global) -> Outcome {
+    require_replaceable(&args.file)?;
+    // Where it is a link, the backup goes to the file that the link names.
+    let path = args.file.canonicalize().or_else(|_| path::absolute(&args.file))?;
+    let (folder, cannot_write) = (path.with_file_name(""), || format!("cannot write {}", path.display()));
+    let fresh = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
     global.connect()?.backup(fresh.path()).await?;
+    // Connecting may have started the server whose store it is.
+    require_replaceable(&path)?;
     let bytes = fresh.persist(&path).with_context(cannot_write)?.metadata()?.len();
+    // Its name survives a power cut only once its folder is synced.
+    File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
     match global.json {
         true => print::json(&serde_json::json!({"file": path, "bytes": bytes}))?,
         false => print::note(format_args!("keirin: wrote {:#} to {}", keirin_model::Size(bytes), path.display())),
@@ -58,19 +80,37 @@ pub(crate) fn restore(args: &RestoreArgs) -> Outcome {
     let scratch = TempDir::with_prefix_in("restore-", &home.0)?;
     let copy = scratch.path().join("copy");
     let unusable = |cause: &dyn std::fmt::Display| BadInput(format!("cannot restore {}: {cause}", args.file.display()));
-    if fs::copy(&args.file, &copy).map_err(|error| unusable(&error))? == 0 {
-        return Err(unusable(&"it is empty").into());
-    }
-    // A server that was killed has left its last commits there.
-    if let log = format!("{}-wal", args.file.display())
-        && fs::exists(&log)?
-    {
-        fs::copy(log, scratch.path().join("copy-wal"))?;
-    }
-    fs::set_permissions(&copy, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    copy_store(&args.file, &copy).map_err(|error| unusable(&error))?;
+    // A store that a server could not load is no use, however sound its file is.
     let source = Store::existing_sqlite(&copy)
+        .and_then(|source| source.load().map(|_| source))
         .map_err(|error| unusable(&error.to_string().replace(&copy.display().to_string(), "in it")))?;
     home.open_store(&home.config(args.config.as_deref())?)?.copy_from(&source)?;
     print::note(format_args!("keirin: restored {}", args.file.display()));
     DONE
+}
+
+/// Copies a store's file with its log, and fails unless the two are of one moment.
+fn copy_store(store: &Path, copy: &Path) -> io::Result<()> {
+    // The log is beside the file itself, and not beside a link to it.
+    let store = store.canonicalize()?;
+    let log = log_of(&store);
+    let stamp = |path: &Path| -> Option<(u64, SystemTime)> {
+        let file = fs::metadata(path).ok()?;
+        Some((file.len(), file.modified().ok()?))
+    };
+    let before = (stamp(&store), stamp(&log));
+    if fs::copy(&store, copy)? == 0 {
+        return Err(io::Error::other("it is empty"));
+    }
+    fs::set_permissions(copy, fs::Permissions::from_mode(0o600))?;
+    // A server that was killed has left its last commits there.
+    if fs::exists(&log)? {
+        fs::copy(&log, log_of(copy))?;
+        fs::set_permissions(log_of(copy), fs::Permissions::from_mode(0o600))?;
+    }
+    if before != (stamp(&store), stamp(&log)) {
+        return Err(io::Error::other("it changed while it was read; stop its server, or take a `keirin backup` of it"));
+    }
+    Ok(())
 }

@@ -1,10 +1,11 @@
 //! What is kept, and for how long: retention and backups.
 
-use std::{fs, path::Path};
+use std::{fs, os::unix::fs::symlink, path::Path};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{AWAIT_GO, Sandbox, until};
+use crate::support::{AWAIT_GO, Sandbox, signal, until};
 
 fn bytes_in(path: &Path) -> u64 {
     match fs::read_dir(path) {
@@ -90,6 +91,104 @@ fn a_restore_leaves_later_runs_alone_and_does_not_use_their_ids_again() {
     sandbox.ok("restore backup.db");
     until("the warning", || sandbox.ok("events").contains("left alone"));
     assert!(sandbox.ok("submit --wait -- true") != later && crate::support::is_alive(pid));
+}
+
+#[test]
+fn a_store_that_is_removed_under_its_server_takes_no_more_and_loses_nothing() {
+    for removed in [&["keirin.db", "keirin.db-wal", "keirin.db-shm"][..], &["keirin.db"], &["keirin.db-wal"]] {
+        let sandbox = Sandbox::new();
+        sandbox.ok("run -- true");
+        sandbox.ok(&format!("submit -- sh -c 'echo $$ >> pids; {AWAIT_GO}'"));
+        sandbox.await_pids("pids", 1);
+        let server = sandbox.server_pid().unwrap();
+        // The server would otherwise put the first file back before the last is gone.
+        signal(server, Signal::STOP);
+        removed.iter().for_each(|name| fs::remove_file(sandbox.home.join(name)).unwrap());
+        signal(server, Signal::CONT);
+
+        let (status, health) = sandbox.http("GET /healthz", "", "");
+        assert!(status == 503 && health.contains(&format!("{} was removed", removed[0])), "{health}");
+        assert_eq!(sandbox.http("POST /v1/jobs", "", "command: touch refused").0, 503);
+        sandbox.keirin("submit -- touch refused").exits(1).says("was removed").says("keirin server stop");
+        if removed.len() == 1 {
+            sandbox.crash_server()
+        } else {
+            drop(sandbox.ok("server stop"))
+        }
+
+        sandbox.write("go", "");
+        sandbox.ok("wait 2");
+        assert_eq!(sandbox.column("jobs", "state"), json!(["succeeded", "succeeded"]));
+        assert_eq!(sandbox.read("pids").lines().count(), 1);
+    }
+}
+
+#[test]
+fn a_store_that_is_replaced_under_its_server_is_kept_aside_until_one_of_the_two_is_chosen() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("backup empty.db");
+    sandbox.ok("run -- true");
+    let (store, rescued) = (sandbox.home.join("keirin.db"), sandbox.home.join("keirin.db.rescued"));
+    let other = fs::read(sandbox.path("empty.db")).unwrap();
+    fs::rename(sandbox.path("empty.db"), &store).unwrap();
+    // Nobody asks the server anything.
+    until("the server to save its store", || rescued.exists());
+    sandbox.keirin("submit -- true").exits(1).says("keirin.db was replaced").says("keirin.db.rescued");
+    sandbox.ok("server stop");
+    sandbox.keirin("jobs").exits(1).says("keirin.db.rescued");
+    assert!(fs::read(&store).unwrap() == other && !sandbox.home.join("keirin.db-wal").exists());
+    fs::rename(rescued, store).unwrap();
+    assert_eq!(sandbox.column("jobs", "state"), json!(["succeeded"]));
+}
+
+#[test]
+fn what_a_killed_backup_or_restore_left_is_cleared_and_a_users_own_folder_is_not() {
+    let sandbox = Sandbox::new();
+    let files = ["backup-aB3xYz/copy", "backup-aB3xYz/copy-wal", "restore-Qr5tUv/copy", "backup-202601/keirin.db"];
+    for file in files.map(|file| sandbox.home.join(file)) {
+        fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, "half")).unwrap();
+    }
+    sandbox.ok("jobs");
+    assert_eq!(files.map(|file| sandbox.home.join(file).parent().unwrap().exists()), [false, false, false, true]);
+}
+
+#[test]
+fn a_backup_goes_only_where_it_can_be_restored_from() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("run -- true");
+    sandbox.ok("server stop");
+    sandbox.keirin("backup home/keirin.db").exits(2).says("in use");
+    sandbox.keirin("backup home").exits(2).says("not a plain file");
+    sandbox.write("real.db", "older");
+    symlink("real.db", sandbox.path("link.db")).unwrap();
+    sandbox.ok("backup link.db");
+    assert!(sandbox.path("link.db").is_symlink() && fs::read(sandbox.path("real.db")).unwrap().starts_with(b"SQLite"));
+}
+
+#[test]
+fn a_restore_takes_all_of_a_store_or_none() {
+    let (old, new) = (Sandbox::new(), Sandbox::new());
+    old.ok("run -- true");
+    old.ok("submit -- sleep 600");
+    old.ok("backup whole.db");
+    let whole = fs::read(old.path("whole.db")).unwrap();
+    new.write("cut.db", &whole[..whole.len() - 4096]);
+    new.keirin("restore cut.db").exits(2).says("not a whole one");
+    // This page is the root of an index, which copying the rows never reads.
+    let copy = rusqlite::Connection::open(old.path("whole.db")).unwrap();
+    let page: usize =
+        copy.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'jobs_by_name'", [], |row| row.get(0)).unwrap();
+    new.write("holed.db", [&whole[..(page - 1) * 4096], &[0; 4096], &whole[page * 4096..]].concat());
+    new.keirin("restore holed.db").exits(2).says("damaged");
+    copy.execute_batch("UPDATE job_versions SET spec = '{'").unwrap();
+    drop(copy);
+    new.keirin(&format!("restore {}", old.path("whole.db").display())).exits(2).says("a row is damaged");
+
+    // After a crash the jobs are in the log, which is beside the store and not beside the link.
+    old.crash_server();
+    symlink(old.home.join("keirin.db"), new.path("link.db")).unwrap();
+    new.ok("restore link.db");
+    assert_eq!(new.column("jobs", "id"), json!([1, 2]));
 }
 
 /// Whether `now` has all that `then` had. Later releases may add keys.
