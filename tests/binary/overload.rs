@@ -184,9 +184,24 @@ fn the_limits_of_a_job_file_hold_in_json_before_the_job_is_built() {
     assert_eq!(sandbox.json("jobs"), json!([]));
 
     // The command line adds defaults to a file that is just within the limit.
-    let overrides = Value::from_iter((0..1000).map(|index| (index.to_string(), json!({}))));
-    let labels = Vec::from_iter((0..98_990).map(|key| format!("k{key:x}: v"))).join(",");
-    sandbox.write("job.yaml", format!("{{command: x, instances: 1000, overrides: {overrides}, labels: {{{labels}}}}}"));
+    let labels = Vec::from_iter((0..99_995).map(|key| format!("k{key:x}: v"))).join(",");
+    sandbox.write("job.yaml", format!("{{command: x, labels: {{{labels}}}}}"));
     sandbox.ok("lock launches");
     assert_eq!(sandbox.ok("submit job.yaml"), "1");
+}
+
+#[test]
+fn a_large_job_cannot_be_multiplied_by_its_overrides() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("lock launches");
+    let overrides = Value::from_iter((0..1000).map(|index| (index.to_string(), json!({}))));
+    let job = |labels: Value| json!({"command": "x", "instances": 1000, "overrides": overrides, "labels": labels});
+    let labels = |count: u32| Value::from_iter((0..count).map(|key| (format!("k{key}"), "v")));
+    for (job, cause) in [(job(labels(1000)), "limit of 1000000"), (job(json!({"a": "x".repeat(300_000)})), "256MiB")] {
+        for (route, body) in [("POST /v1/jobs", job.clone()), ("POST /v1/submissions", json!({"job": job}))] {
+            let (status, refusal) = sandbox.http(route, "", &body.to_string());
+            assert!(status == 400 && refusal.contains("1000 copies") && refusal.contains(cause), "{route}: {refusal}");
+        }
+    }
+    assert_eq!(sandbox.http("POST /v1/jobs", "", &job(labels(900)).to_string()).0, 201);
 }

@@ -1,13 +1,46 @@
 //! Job files.
 
-use keirin_model::{JobSpec, Resources};
+use keirin_model::{JobSpec, Problem, Resources, Size};
 use serde_json::{Value, json};
 
 use crate::{FileError, Source};
 
+/// The scheduler makes a copy of the job for each override, and answers nobody meanwhile. These limits are on all the
+/// copies together, and leave each of 1,000 overrides 1,000 values and 256 KiB.
+const MOST_COPIED_VALUES: usize = 1_000_000;
+const MOST_COPIED_TEXT: usize = 256 << 20;
+
 /// Reads a job file, and checks all that can be checked without a cluster.
 pub fn job(source: &Source) -> Result<JobSpec, FileError> {
-    source.parse(JobSpec::problems)
+    source.parse(|spec: &JobSpec| spec.problems().into_iter().chain(problem_of_copies(spec)).collect())
+}
+
+/// Says so if the job is too large for its number of overrides.
+pub(crate) fn problem_of_copies(spec: &JobSpec) -> Option<Problem> {
+    let copies = Some(spec.overrides.len()).filter(|&copies| copies > 0)?;
+    let mut copied = json!(spec);
+    (copied["overrides"], copied["after"]) = (Value::Null, Value::Null);
+    let values = count_values(&copied);
+    let excess = if values * copies > MOST_COPIED_VALUES {
+        format!("{values} values, which passes the limit of {MOST_COPIED_VALUES}")
+    } else if let text = copied.to_string().len()
+        && text * copies > MOST_COPIED_TEXT
+    {
+        format!("{:#} of text, which passes the limit of {}", Size(text as u64), Size(MOST_COPIED_TEXT as u64))
+    } else {
+        return None;
+    };
+    let message = format!("makes {copies} copies of the job's {excess} in all; split the job, or make it smaller");
+    Some(Problem::new(&["overrides"], message))
+}
+
+/// A key and its value count as one.
+fn count_values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(count_values).sum::<usize>(),
+        Value::Object(keys) => 1 + keys.values().map(count_values).sum::<usize>(),
+        _ => 1,
+    }
 }
 
 /// The file's own keys with defaults filled in, and resources as numbers like all JSON output.

@@ -7,6 +7,7 @@ use serde::de::{self, DeserializeSeed, IgnoredAny};
 
 use crate::{
     FileError,
+    job::problem_of_copies,
     yaml::{DEEPEST_NESTING, MOST_TEXT, MOST_VALUES},
 };
 
@@ -21,7 +22,8 @@ pub fn submission(json: &[u8]) -> Result<Submission, FileError> {
     // A value takes many times more memory than its text, so all are counted before any is built.
     de::Deserializer::deserialize_map(&mut serde_json::Deserializer::from_slice(json), Parts).map_err(wrong)?;
     let submission: Submission = serde_json::from_slice(json).map_err(wrong)?;
-    let problems: Vec<_> = submission.problems().iter().take(MOST_SHOWN).map(ToString::to_string).collect();
+    let problems = submission.problems().into_iter().chain(problem_of_copies(&submission.job));
+    let problems: Vec<_> = problems.take(MOST_SHOWN).map(|problem| problem.to_string()).collect();
     if problems.is_empty() { Ok(submission) } else { Err(FileError(problems.join("\n"))) }
 }
 
