@@ -1,8 +1,8 @@
 //! A run's place in its gang, in the terms of PyTorch's launcher.
 //!
 //! A script written for `torchrun` takes device number `LOCAL_RANK` of those that it sees. Lightning does too, and
-//! expects every node to have as many ranks as every other. So in a gang with GPUs, a "node" is not always a host: it
-//! is a group of ranks on one host that see each other's devices, and all the groups have one size.
+//! expects every node to have as many ranks as every other. So a gang with GPUs is one "node" if its ranks are on one
+//! host and can be shown each other's devices. Otherwise each rank is a node by itself.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -138,14 +138,7 @@ fn node_of_each<Host: Ord + Copy>(members: &[Member<Host>]) -> Vec<usize> {
         };
         return members.iter().map(node_of).collect();
     }
-    // Hosts with 4 and 2 ranks make three nodes of 2, and hosts with 3 and 1 make four nodes of 1.
-    let size = match members.iter().all(|member| matches!(member.gpus, MemberGpus::Shown(_))) {
-        true => members.chunk_by(|one, next| one.host == next.host).map(<[_]>::len).fold(0, greatest_common_divisor),
-        false => 1,
-    };
-    (0..members.len()).map(|global| global / size).collect()
-}
-
-fn greatest_common_divisor(one: usize, other: usize) -> usize {
-    if other == 0 { one } else { greatest_common_divisor(other, one % other) }
+    let is_shown =
+        |member: &Member<Host>| matches!(member.gpus, MemberGpus::Shown(_)) && member.host == members[0].host;
+    if members.iter().all(is_shown) { vec![0; members.len()] } else { (0..members.len()).collect() }
 }

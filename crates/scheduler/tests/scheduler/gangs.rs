@@ -138,8 +138,6 @@ fn launches_on(gpus: &[u64], keys: serde_json::Value) -> Vec<Launch> {
 fn the_device_at_a_ranks_local_rank_is_its_own_and_nodes_are_of_one_size() {
     let cases = [
         (&[4][..], json!({}), 4),
-        (&[2, 2], json!({}), 2),
-        (&[4, 2], json!({}), 2),
         (&[3, 1], json!({}), 1),
         (&[4], json!({"image": "a"}), 1),
         (&[4], json!({"resources": {"gpu": 0.5}}), 1),
