@@ -11,6 +11,8 @@ use crate::{
 
 /// The most that the server gives at once. Each page is lined up as one table.
 const PAGE: usize = 10_000;
+/// Less is what any small program has, and would only clutter the table.
+const NOTABLE_MEMORY: u64 = 32 << 20;
 
 /// List tasks, each with its latest run
 #[derive(clap::Args)]
@@ -96,12 +98,11 @@ fn row(task: &Task) -> Vec<String> {
         fault => format!("unhealthy: {}", cell(fault.as_ref())),
     });
     let ports = task.ports.iter().filter(|_| task.finished.is_none()).map(|(name, number)| format!("{name}={number}"));
-    let usage = task
-        .peak_memory
-        .zip(task.cpu_seconds)
-        .filter(|&(_, cpu)| cpu >= 1.0)
-        .map(|(bytes, cpu)| format!("{:#} at peak, {cpu:.1}s of CPU", keirin_model::Size(bytes)));
-    let notes = [reason, silence, health, version, usage]
+    // Memory is measured now and then, so a spike may have been missed.
+    let peak = task.peak_memory.filter(|&bytes| bytes >= NOTABLE_MEMORY);
+    let peak = peak.map(|bytes| format!("at least {:#} at peak", keirin_model::Size(bytes)));
+    let cpu = task.cpu_seconds.filter(|&seconds| seconds >= 1.0).map(|seconds| format!("{seconds:.1}s of CPU"));
+    let notes = [reason, silence, health, version, peak, cpu]
         .into_iter()
         .flatten()
         .chain(ports)

@@ -31,8 +31,8 @@ pub use keirin_model::{
     VolumeSpec, Weight, Zone,
     api::{
         Affected, DrainRequest, EventQuery, Eviction, Health, Host, HostState, Job, JobQuery, KillQuery, Limit,
-        LogQuery, Output, Page, Pool, Preview, Reason, RestartQuery, StopQuery, Stream, Task, TaskQuery, Update,
-        Version, Volume, VolumeQuery, Why, WhyQuery,
+        LogQuery, Output, Page, Pool, Preview, Reason, RestartQuery, ShortLog, ShortLogsQuery, StopQuery, Stream, Task,
+        TaskQuery, Update, Version, Volume, VolumeQuery, Why, WhyQuery,
     },
 };
 use reqwest::{
@@ -150,6 +150,18 @@ impl Client {
         let path = ["v1", "jobs", &job.to_string(), "tasks", &index.to_string(), "logs"];
         let reply = self.0.fetch(self.0.request(Method::GET, &path, query)?, Repeat::Safe).await?;
         Ok(reply.into_output(query.offset))
+    }
+
+    /// The whole of one stream of each of many ended runs, where that is short.
+    pub async fn short_logs(&self, job: JobId, query: &ShortLogsQuery) -> Result<Vec<ShortLog>, Error> {
+        self.0.get(&["v1", "jobs", &job.to_string(), "logs"], query).await.map(|page: Page<_>| page.items)
+    }
+
+    /// For as long as this call lasts, which is an hour at most, a job that was submitted as [`Origin::attached`] drops
+    /// no output that has yet to be read with [`LogQuery::attached`]. Its runs wait instead.
+    pub async fn attach(&self, job: JobId) -> Result<(), Error> {
+        let request = self.0.request(Method::POST, &["v1", "jobs", &job.to_string(), "attach"], &())?;
+        self.0.send(request, Repeat::Safe).await.map(drop)
     }
 
     /// Kills a job for good, or some of its tasks. Their runs stop within their grace period.

@@ -1,13 +1,15 @@
 //! Deleting old history and output, so that the disk follows what is kept.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use keirin_model::{ClusterId, RunId, Time, clock::Clock};
+use keirin_engine::Attachments;
+use keirin_model::{ClusterId, JobId, RunId, Time, clock::Clock};
 use keirin_store::{Cutoff, Store};
 use tokio::task::spawn_blocking;
 
@@ -97,9 +99,10 @@ async fn sweep(api: &Arc<Api>, output_folders: &[PathBuf]) -> Result<Duration, S
     Ok(searched)
 }
 
-/// A file of a run's output, or a folder of them.
+/// All that is kept of one run. It goes together, since a reader could not tell that one of its streams had gone.
 struct Output {
-    path: PathBuf,
+    /// Files, and folders of them.
+    paths: Vec<PathBuf>,
     run: RunId,
     bytes: u64,
     /// In steady time.
@@ -120,21 +123,32 @@ fn outputs_in(folder: &Path, cluster: ClusterId, clock: &Clock) -> impl Iterator
         // Of the ways to read a stamp, the one that makes the file youngest deletes nothing early.
         clock.interpret(stamp, Time(0)..=now).max(by_its_clock).unwrap_or(now)
     };
-    entries(folder).flat_map(|job| entries(&job.path())).filter_map(move |entry| {
-        let (run, file) =
-            (cluster.parse_run_name(entry.file_name().to_str()?.split('.').next()?)?, entry.metadata().ok()?);
+    let (attachments, mut by_run) = (Attachments(folder), BTreeMap::new());
+    attachments.clear_lapsed();
+    // What someone is attached to has yet to be read.
+    let is_attached = |job: &fs::DirEntry| {
+        job.file_name().to_str().and_then(|id| id.parse().ok()).is_some_and(|id| attachments.has(JobId(id)))
+    };
+    for entry in entries(folder).filter(|job| !is_attached(job)).flat_map(|job| entries(&job.path())) {
+        let run = entry.file_name().to_str().and_then(|name| cluster.parse_run_name(name.split('.').next()?));
+        let Some((run, file)) = run.zip(entry.metadata().ok()) else { continue };
         let parts =
             file.is_dir().then(|| entries(&entry.path()).filter_map(|part| part.metadata().ok())).into_iter().flatten();
-        let bytes = 512 * parts.map(|part| part.blocks()).chain([file.blocks()]).sum::<u64>();
-        Some(Output { path: entry.path(), run, bytes, written: steady(file.modified().ok()?.into()) })
-    })
+        let output = by_run.entry(run).or_insert(Output { paths: Vec::new(), run, bytes: 0, written: Time(0) });
+        output.bytes += 512 * parts.map(|part| part.blocks()).chain([file.blocks()]).sum::<u64>();
+        output.written = output.written.max(file.modified().map_or(now, |stamp| steady(stamp.into())));
+        output.paths.push(entry.path());
+    }
+    by_run.into_values()
 }
 
 impl Output {
     /// What cannot be deleted now is tried again at the next sweep.
     fn delete(&self) {
-        let _ = fs::remove_file(&self.path).or_else(|_| fs::remove_dir_all(&self.path));
-        // This fails while its job has more.
-        let _ = fs::remove_dir(self.path.with_file_name(""));
+        for path in &self.paths {
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+            // This fails while its job has more.
+            let _ = fs::remove_dir(path.with_file_name(""));
+        }
     }
 }

@@ -41,3 +41,10 @@ pub struct ShortLog {
     /// All of it. Null unless the run has ended and it is short, whole and UTF-8: read it by itself then.
     pub text: Option<String>,
 }
+
+impl ShortLog {
+    #[doc(hidden)]
+    pub fn new(text: Option<String>) -> Self {
+        Self { text }
+    }
+}

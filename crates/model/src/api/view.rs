@@ -157,7 +157,8 @@ pub struct Task {
     pub reason: Option<EndReason>,
     /// As a shell would give it: 128 plus the number of a signal, 127 for a missing program.
     pub exit_code: Option<i32>,
-    /// The most bytes of memory that the run had at once, where its engine measures that.
+    /// The most bytes of memory that the run's processes were seen to have at once, where its engine measures that.
+    /// It is a lower bound, and leaves out the page cache.
     pub peak_memory: Option<u64>,
     /// The CPU time of all its processes, likewise.
     pub cpu_seconds: Option<f64>,

@@ -1,9 +1,9 @@
-//! Reading jobs, tasks, runs, events and output. It all comes from the store, off the scheduler's thread.
+//! Reading jobs, tasks, runs and events. It all comes from the store, off the scheduler's thread.
 
-use axum::{Json, response::IntoResponse};
+use axum::Json;
 use keirin_model::{
     Duration, Event, JobId, JobKind, JobRef, TaskId, TaskSpan,
-    api::{ErrorBody, EventQuery, Job, JobQuery, LogQuery, OUTPUT_OFFSET, Page, StatusQuery, Task, TaskQuery},
+    api::{ErrorBody, EventQuery, Job, JobQuery, Page, StatusQuery, Task, TaskQuery},
 };
 use keirin_scheduler::Refusal;
 use keirin_store::TaskFilter;
@@ -16,7 +16,6 @@ use super::{
 
 const USUAL_PAGE: usize = 1000;
 const LARGEST_PAGE: usize = 10_000;
-const LARGEST_OUTPUT_READ: usize = 1 << 20;
 const LONGEST_WAIT: Duration = Duration::minutes(5);
 
 fn page_size(limit: Option<usize>) -> usize {
@@ -69,6 +68,16 @@ impl Session {
             filter.job = Some(job.id);
         }
         Ok(filter)
+    }
+
+    /// The store has a run's peak only once it has ended. Until then its engine may know it.
+    fn with_live_peaks(&self, mut page: Json<Page<Task>>) -> Json<Page<Task>> {
+        for task in page.items.iter_mut().filter(|task| task.started.is_some() && task.finished.is_none()) {
+            let engine = task.engine.as_ref().and_then(|name| self.engines.get(name));
+            task.peak_memory =
+                engine.and_then(|engine| engine.peak_memory(TaskId { job: task.job, index: task.index }));
+        }
+        page
     }
 
     /// False if the deadline passed or the server began to stop before `news` came.
@@ -132,7 +141,7 @@ pub(super) async fn list_tasks(api: Session, Query(query): Query<TaskQuery>) -> 
         (page_size(query.limit), cursor(query.after.as_deref())?.map(|[job, index]| task_id(job, index)));
     let filter = api.task_filter(query).await?;
     let tasks = api.read(move |store| store.tasks(&filter, after, size + 1)).await?;
-    Ok(page(tasks, size, |task| format!("{}.{}", task.job, task.index)))
+    Ok(api.with_live_peaks(page(tasks, size, |task| format!("{}.{}", task.job, task.index))))
 }
 
 /// List every attempt at each task.
@@ -144,7 +153,7 @@ pub(super) async fn list_runs(api: Session, Query(query): Query<TaskQuery>) -> R
     let after = cursor(query.after.as_deref())?.map(|[job, index, serial]| (task_id(job, index), serial));
     let (size, filter) = (page_size(query.limit), api.task_filter(query).await?);
     let runs = api.read(move |store| store.runs(&filter, after, size + 1)).await?;
-    Ok(page(runs, size, |run| format!("{}.{}", run.id.task, run.id.serial)))
+    Ok(api.with_live_peaks(page(runs, size, |run| format!("{}.{}", run.id.task, run.id.serial))))
 }
 
 /// List events, or wait for the next.
@@ -167,38 +176,4 @@ pub(super) async fn list_events(api: Session, Query(query): Query<EventQuery>) -
             return Ok(page(events, size, |event| event.offset.to_string()));
         }
     }
-}
-
-/// Read part of a task's output.
-#[utoipa::path(
-    get, path = "/v1/jobs/{job}/tasks/{index}/logs", params(("job" = JobRef, Path), ("index" = u32, Path), LogQuery),
-    responses(
-        (status = OK, description = "Up to 1 MiB; nothing at the present end. The header keirin-offset says where it begins", content_type = "application/octet-stream"),
-        (status = "default", description = "Why not", body = ErrorBody),
-    )
-)]
-pub(super) async fn read_logs(
-    api: Session,
-    Path((job, index)): Path<(JobRef, u32)>,
-    Query(query): Query<LogQuery>,
-) -> Result<impl IntoResponse> {
-    let job = api.peek_job(&job).await?;
-    check_has_tasks(&job, TaskSpan::one(index))?;
-    let task = TaskId { job: job.id, index };
-    let Some(run) = api.peek(move |store| store.run(task, query.attempt)).await? else {
-        let attempt = query.attempt.unwrap_or(1);
-        return Err(ApiError::not_found(format!(
-            "task {task} has had no attempt {attempt}; `keirin runs {task}` lists them"
-        )));
-    };
-    let failed = |cause: &dyn std::fmt::Display| {
-        ApiError::engine_failed(format!("cannot read the output of task {task}: {cause}"))
-    };
-    let engine = api.engines.get(&run.site.engine);
-    let engine = engine.ok_or_else(|| failed(&format!("engine `{}` is no longer in the config", run.site.engine)))?;
-    let output = engine
-        .read_output(&run, query.stream, query.offset, query.limit.unwrap_or(usize::MAX).clamp(1, LARGEST_OUTPUT_READ))
-        .await
-        .map_err(|error| failed(&error))?;
-    Ok(([(OUTPUT_OFFSET, output.offset.to_string())], output.bytes))
 }

@@ -9,6 +9,7 @@ mod extract;
 mod gate;
 mod history;
 mod operate;
+mod output;
 mod overview;
 mod reply;
 mod seats;
@@ -95,7 +96,8 @@ fn routes_of(role: Role) -> OpenApiRouter<Arc<Api>> {
         Role::Viewer => vec![
             routes!(history::list_jobs),
             routes!(history::job_status),
-            routes!(history::read_logs),
+            routes!(output::read_logs),
+            routes!(output::read_short_logs),
             routes!(history::list_tasks),
             routes!(history::list_runs),
             routes!(history::list_events),
@@ -115,6 +117,7 @@ fn routes_of(role: Role) -> OpenApiRouter<Arc<Api>> {
             routes!(submit::submit_file),
             routes!(submit::submit),
             routes!(submit::preview),
+            routes!(output::attach),
             routes!(control::kill),
             routes!(control::restart),
             routes!(services::scale),
