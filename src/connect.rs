@@ -34,6 +34,13 @@ pub(crate) struct Connection {
     _socket: Option<SocketPath>,
 }
 
+impl Connection {
+    /// For use beside another connection, which speaks for both and brings the server back.
+    pub(crate) fn patient(self) -> Self {
+        Self { client: self.client.on_delay(|_| {}).on_outage(|_| Ok(())), ..self }
+    }
+}
+
 impl Deref for Connection {
     type Target = Client;
 

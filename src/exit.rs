@@ -11,7 +11,6 @@ pub(crate) const DONE: Outcome = Ok(ExitCode::SUCCESS);
 const BAD_INPUT: u8 = 2;
 /// As `timeout` and shells give them.
 pub(crate) const TIMED_OUT: u8 = 124;
-pub(crate) const INTERRUPTED: u8 = 130;
 const BROKEN_PIPE: u8 = 141;
 
 /// A mistake in what the user typed.

@@ -7,10 +7,7 @@ use std::{
 
 use keirin_client::{Client, Duration, EndReason, Event, EventKind, EventQuery, JobId, TaskQuery, TaskSpan, TaskState};
 
-use crate::{
-    print::note,
-    tail::{Printer, Tail},
-};
+use crate::tail::{Prefetched, Printer, RunKey, Tail, is_unreadable};
 
 /// How often live runs are looked at for more output, and how many each time.
 const LOOK_EVERY: Duration = Duration(100);
@@ -60,21 +57,27 @@ impl<'a> Feed<'a> {
 
 /// Copies the output of a job's runs as it appears.
 pub(crate) struct Follower<'a> {
-    pub(crate) client: &'a Client,
-    pub(crate) printer: &'a Printer,
-    pub(crate) job: JobId,
+    pub(crate) printer: &'a Printer<'a>,
     pub(crate) tasks: Option<TaskSpan>,
     /// For tasks whose earlier runs are of no interest.
     pub(crate) first_attempts: BTreeMap<u32, u32>,
     /// For all other tasks.
     pub(crate) first_attempt: u32,
+    /// Runs that are known to have started. Retention may have deleted the events that say so.
+    pub(crate) started: Vec<RunKey>,
+}
+
+fn has_output(end: &Event) -> bool {
+    end.kind == EventKind::Ended && !end.silent && end.reason != Some(EndReason::Refused)
 }
 
 impl Follower<'_> {
     /// `on_end` hears of each run's end, after the last of its output.
     pub(crate) async fn follow(&self, mut on_end: impl FnMut(&Event)) -> anyhow::Result<()> {
-        let mut feed = Feed::new(self.client, Some((self.job, self.tasks)), None);
-        let (mut live, mut rota, mut replaced) = (BTreeMap::new(), VecDeque::new(), BTreeSet::new());
+        let printer = self.printer;
+        let mut feed = Feed::new(printer.client, Some((printer.job, self.tasks)), None);
+        let mut live: BTreeMap<_, _> = self.started.iter().map(|&run| (run, Tail::new(run))).collect();
+        let (mut rota, mut replaced) = (VecDeque::new(), BTreeSet::new());
         let (mut looked, mut is_behind) = (Instant::now(), false);
         loop {
             let wait = if is_behind {
@@ -84,22 +87,23 @@ impl Follower<'_> {
             } else {
                 LOOK_EVERY
             };
-            let Some(events) = feed.next(wait).await? else { return Ok(()) };
-            for (event, run) in events.iter().filter_map(|event| Some((event, self.run_of(event)?))) {
-                let new_tail = || Tail::new(self.job, run.0, run.1);
+            let Some(events) = feed.next(wait).await? else { break };
+            let events: Vec<_> = events.iter().filter_map(|event| Some((event, self.run_of(event)?))).collect();
+            let mut prefetched = self.prefetch(&events).await?;
+            for (event, run) in events {
                 match event.kind {
-                    EventKind::Started => drop(live.insert(run, new_tail())),
+                    EventKind::Started => drop(live.entry(run).or_insert_with(|| Tail::new(run))),
                     // Its host is silent, so asking it for more would only hold up the rest.
-                    EventKind::Replaced => {
+                    EventKind::Replaced => drop(replaced.insert(run)),
+                    EventKind::Ended if replaced.remove(&run) && event.reason != Some(EndReason::Succeeded) => {
                         live.remove(&run);
-                        replaced.insert(run);
                     }
-                    EventKind::Ended if replaced.remove(&run) && event.reason != Some(EndReason::Succeeded) => {}
                     EventKind::Ended => {
-                        let tail = live.remove(&run).unwrap_or_else(new_tail);
-                        if !event.silent && event.reason != Some(EndReason::Refused) {
-                            self.tolerate(tail.finish(self.client, self.printer).await)?;
+                        let tail = live.remove(&run).unwrap_or_else(|| Tail::new(run));
+                        if has_output(event) {
+                            tail.finish(printer, prefetched.remove(&run).unwrap_or_default()).await?;
                         }
+                        printer.heed_message(run.0, event.message.as_deref());
                         on_end(event);
                     }
                     _ => {}
@@ -111,8 +115,8 @@ impl Follower<'_> {
                     rota.extend(live.keys().copied());
                 }
                 for run in rota.drain(..rota.len().min(RUNS_A_LOOK)) {
-                    let Some(tail) = live.get_mut(&run) else { continue };
-                    match tail.step(self.client, self.printer).await {
+                    let Some(tail) = live.get_mut(&run).filter(|_| !replaced.contains(&run)) else { continue };
+                    match tail.step(printer).await {
                         Ok(moved) => is_behind |= moved,
                         // If it stays unreadable, that is said once, when the run ends.
                         Err(error) if is_unreadable(&error) => {}
@@ -121,26 +125,23 @@ impl Follower<'_> {
                 }
             }
         }
+        for (_, tail) in live.into_iter().filter(|(run, _)| !replaced.contains(run)) {
+            tail.finish(printer, Prefetched::default()).await?;
+        }
+        Ok(())
     }
 
-    /// The index and attempt of the run that an event is about, if it is one to follow.
-    fn run_of(&self, event: &Event) -> Option<(u32, u32)> {
+    async fn prefetch(&self, events: &[(&Event, RunKey)]) -> anyhow::Result<BTreeMap<RunKey, Prefetched>> {
+        let ended: Vec<_> = events.iter().filter(|(event, _)| has_output(event)).map(|&(_, run)| run).collect();
+        let fetched = self.printer.prefetch(&ended).await?;
+        Ok(ended.into_iter().zip(fetched).collect())
+    }
+
+    /// The run that an event is about, if it is one to follow.
+    fn run_of(&self, event: &Event) -> Option<RunKey> {
         let (index, attempt) = (event.index?, event.attempt?);
         let is_chosen = self.tasks.is_none_or(|tasks| tasks.range().contains(&index));
         (is_chosen && attempt >= *self.first_attempts.get(&index).unwrap_or(&self.first_attempt))
             .then_some((index, attempt))
     }
-
-    /// Output that cannot be read is no reason to stop following the rest.
-    fn tolerate(&self, copied: anyhow::Result<()>) -> anyhow::Result<()> {
-        match copied {
-            Err(error) if is_unreadable(&error) => self.printer.bar.suspend(|| note(format_args!("keirin: {error}"))),
-            copied => copied?,
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn is_unreadable(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(keirin_client::Error::Refused { status: 502, .. }))
 }

@@ -1,5 +1,6 @@
 //! The `keirin` command.
 
+mod attendant;
 mod commands;
 mod connect;
 mod engines;
@@ -31,7 +32,7 @@ struct Cli {
 }
 
 /// What every command takes.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 struct Global {
     /// Print the result as JSON

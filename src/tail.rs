@@ -1,13 +1,32 @@
 //! Copying runs' output to ours.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    cell::Cell,
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
 
 use indicatif::ProgressBar;
-use keirin_client::{Client, JobId, LogQuery, Output, Size, Stream};
+use keirin_client::{Client, JobId, LogQuery, Output, ShortLogsQuery, Size, Stream};
+use keirin_model::api::OUTPUT_LOST;
 use serde_json::json;
 
-/// A line that is longer is passed on in pieces.
+use crate::print::{note, plain};
+
+/// A line that is longer is not kept back until it is whole.
 const LONGEST_LINE: usize = 1 << 20;
+/// How long other runs' lines wait in all for the rest of such a line, and how often it is asked for.
+const LINE_PATIENCE: Duration = Duration::from_secs(2);
+const LINE_POLL: Duration = Duration::from_millis(10);
+/// How long one stream that keeps coming has its turn.
+const LONGEST_TURN: Duration = Duration::from_millis(100);
+/// A read that brings less has caught up with the run.
+const FULL_READ: usize = 64 << 10;
+/// The most that the server reads in one request.
+pub(crate) const RUNS_AT_ONCE: usize = 1000;
+
+/// A task's index, and an attempt at it.
+pub(crate) type RunKey = (u32, u32);
 
 /// How output is laid out.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,90 +51,221 @@ impl Layout {
     }
 }
 
-/// Which streams to copy, where to and how.
-pub(crate) struct Printer {
-    /// Each stream of the runs, with the one of ours that it goes to.
-    pub(crate) routes: Vec<(Stream, Stream)>,
-    pub(crate) layout: Layout,
+/// Copies one job's output, and keeps track of whether that was all of it.
+pub(crate) struct Printer<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) job: JobId,
     pub(crate) bar: ProgressBar,
+    /// Each stream of the runs, with the one of ours that it goes to.
+    routes: Vec<(Stream, Stream)>,
+    layout: Layout,
+    /// The job's runs wait for us, so they must hear how far we are.
+    is_attached: bool,
+    /// For each route, the run whose line has been begun and not ended.
+    open_lines: [Cell<Option<RunKey>>; 2],
+    is_whole: Cell<bool>,
 }
 
-/// How far one run's output has been copied. It is all on our side, so a restart of the server loses nothing.
-pub(crate) struct Tail {
-    job: JobId,
-    index: u32,
-    attempt: u32,
-    /// For each route: the bytes read, and those of them that are not yet a whole line.
-    positions: [(u64, Vec<u8>); 2],
-}
+/// For each route, all that an ended run printed, if that was short enough to come with other runs'.
+pub(crate) type Prefetched = [Option<String>; 2];
 
-impl Tail {
-    pub(crate) fn new(job: JobId, index: u32, attempt: u32) -> Self {
-        Self { job, index, attempt, positions: Default::default() }
+impl<'a> Printer<'a> {
+    pub(crate) fn new(client: &'a Client, job: JobId, routes: Vec<(Stream, Stream)>, layout: Layout) -> Self {
+        let (open_lines, is_whole) = (Default::default(), Cell::new(true));
+        Self { client, job, bar: ProgressBar::hidden(), routes, layout, is_attached: false, open_lines, is_whole }
     }
 
-    /// Copies one chunk of each stream. False if there was nothing new.
-    pub(crate) async fn step(&mut self, client: &Client, printer: &Printer) -> anyhow::Result<bool> {
-        let mut moved = false;
-        for (route, &(stream, _)) in printer.routes.iter().enumerate() {
-            let (offset, unprinted) = &mut self.positions[route];
-            let mut query = LogQuery::default();
-            (query.attempt, query.stream, query.offset) = (Some(self.attempt), stream, *offset);
-            let Output { offset: start, bytes } = client.logs(self.job, self.index, &query).await?;
-            if start > *offset {
-                let (task, dropped) = (format!("{}.{}", self.job, self.index), Size(start - *offset));
-                printer.bar.suspend(|| {
-                    crate::print::note(format_args!(
-                        "keirin: {dropped:#} of the output of task {task} is no longer kept"
-                    ))
-                });
+    pub(crate) fn attached(self, is_attached: bool) -> Self {
+        Self { is_attached, ..self }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.is_whole.get()
+    }
+
+    /// Says what is missing. The command then must not exit with 0.
+    pub(crate) fn tell_of_gap(&self, what: impl std::fmt::Display) {
+        self.is_whole.set(false);
+        self.bar.suspend(|| note(format_args!("keirin: {what}")));
+    }
+
+    /// A run's message tells if its engine could not store all that it printed. True if it does.
+    pub(crate) fn heed_message(&self, index: u32, message: Option<&str>) -> bool {
+        let loss = message.filter(|message| message.starts_with(OUTPUT_LOST));
+        loss.inspect(|loss| self.tell_of_gap(format_args!("task {}.{index}: {}", self.job, plain(loss)))).is_some()
+    }
+
+    /// Reads the output of many ended runs with one request for each stream.
+    pub(crate) async fn prefetch(&self, runs: &[RunKey]) -> anyhow::Result<Vec<Prefetched>> {
+        let mut fetched = vec![Prefetched::default(); runs.len()];
+        for (route, &(stream, _)) in self.routes.iter().enumerate() {
+            for (runs, fetched) in runs.chunks(RUNS_AT_ONCE).zip(fetched.chunks_mut(RUNS_AT_ONCE)) {
+                let mut query = ShortLogsQuery::default();
+                ((query.index, query.attempt), query.stream) = (runs.iter().copied().unzip(), stream);
+                let logs = match self.client.short_logs(self.job, &query).await {
+                    // A server of the first release has no such route.
+                    Err(keirin_client::Error::Refused { status: 404, .. }) => Vec::new(),
+                    logs => logs?,
+                };
+                fetched.iter_mut().zip(logs).for_each(|(run, log)| run[route] = log.text);
             }
-            *offset = start + bytes.len() as u64;
-            moved |= !bytes.is_empty();
-            unprinted.extend(bytes);
-            let ready = match unprinted.iter().rposition(|&byte| byte == b'\n') {
-                _ if printer.layout == Layout::Raw || unprinted.len() > 2 * LONGEST_LINE => unprinted.len(),
-                newline => newline.map_or(0, |at| at + 1),
-            };
-            self.print(printer, route, ready)?;
         }
-        Ok(moved)
+        Ok(fetched)
     }
 
-    /// Copies all the rest.
-    pub(crate) async fn finish(mut self, client: &Client, printer: &Printer) -> anyhow::Result<()> {
-        while self.step(client, printer).await? {}
-        (0..printer.routes.len()).try_for_each(|route| Ok(self.print(printer, route, self.positions[route].1.len())?))
-    }
-
-    fn print(&mut self, printer: &Printer, route: usize, length: usize) -> io::Result<()> {
-        if length == 0 {
+    /// Unless they are `the_last`, bytes that do not end a line leave it open.
+    fn print(&self, run: RunKey, route: usize, bytes: &[u8], the_last: bool) -> io::Result<()> {
+        let open_line = &self.open_lines[route];
+        if bytes.is_empty() && !(the_last && open_line.get() == Some(run)) {
             return Ok(());
         }
-        let (from, to) = printer.routes[route];
-        let bytes: Vec<_> = self.positions[route].1.drain(..length).collect();
-        let lines = bytes.strip_suffix(b"\n").unwrap_or(&bytes).split(|&byte| byte == b'\n');
-        let mut text = Vec::with_capacity(bytes.len());
-        for line in lines.filter(|_| printer.layout != Layout::Raw) {
-            match printer.layout {
-                Layout::JsonLines => {
-                    let line = String::from_utf8_lossy(line);
-                    let object = json!({"job": self.job, "index": self.index, "attempt": self.attempt, "stream": from, "line": line});
-                    write!(text, "{object}")?;
+        let laid_out;
+        let text = match self.layout {
+            Layout::Raw => {
+                if !self.bar.is_finished() {
+                    // A bar would draw over a line that is not yet whole.
+                    self.bar.finish_and_clear();
                 }
-                Layout::LabelledLines => write!(text, "[{}] ", self.index).and_then(|()| text.write_all(line))?,
-                Layout::Lines | Layout::Raw => text.extend(line),
+                bytes
             }
-            text.push(b'\n');
-        }
-        let text = if printer.layout == Layout::Raw { &bytes } else { &text };
-        if printer.layout == Layout::Raw && !printer.bar.is_finished() {
-            // A bar would draw over a line that is not yet whole.
-            printer.bar.finish_and_clear();
-        }
-        printer.bar.suspend(|| match to {
+            Layout::JsonLines => {
+                laid_out = self.as_json(run, self.routes[route].0, bytes)?;
+                &laid_out
+            }
+            Layout::Lines | Layout::LabelledLines => {
+                let stays_open = !the_last && !bytes.ends_with(b"\n");
+                laid_out = self.as_lines(run, open_line.replace(stays_open.then_some(run)), bytes, stays_open)?;
+                &laid_out
+            }
+        };
+        self.bar.suspend(|| match self.routes[route].1 {
             Stream::Stdout => io::stdout().write_all(text).and_then(|()| io::stdout().flush()),
             Stream::Stderr => io::stderr().write_all(text),
         })
     }
+
+    fn as_json(&self, (index, attempt): RunKey, stream: Stream, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        let mut text = Vec::new();
+        for line in bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n') {
+            let line = String::from_utf8_lossy(line);
+            let object = json!({"job": self.job, "index": index, "attempt": attempt, "stream": stream, "line": line});
+            writeln!(text, "{object}")?;
+        }
+        Ok(text)
+    }
+
+    fn as_lines(&self, run: RunKey, open_line: Option<RunKey>, bytes: &[u8], stays_open: bool) -> io::Result<Vec<u8>> {
+        let mut text = Vec::with_capacity(bytes.len() + 2);
+        text.extend(open_line.is_some_and(|other| other != run).then_some(b'\n'));
+        for (number, line) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
+            if self.layout == Layout::LabelledLines && (number > 0 || open_line != Some(run)) {
+                write!(text, "[{}] ", run.0)?;
+            }
+            text.extend(line);
+        }
+        text.extend((!stays_open && !bytes.ends_with(b"\n")).then_some(b'\n'));
+        Ok(text)
+    }
+}
+
+/// How far one run's output has been copied. It is all on our side, so a restart of the server loses nothing.
+pub(crate) struct Tail {
+    run: RunKey,
+    /// For each route: the bytes read, and those of them that are not yet a whole line.
+    positions: [(u64, Vec<u8>); 2],
+    dropped: u64,
+}
+
+impl Tail {
+    pub(crate) fn new(run: RunKey) -> Self {
+        Self { run, positions: Default::default(), dropped: 0 }
+    }
+
+    /// Gives each stream a turn. False if there was nothing new.
+    pub(crate) async fn step(&mut self, printer: &Printer<'_>) -> anyhow::Result<bool> {
+        let mut moved = false;
+        for route in 0..printer.routes.len() {
+            let (began, mut waited) = (Instant::now(), Duration::ZERO);
+            loop {
+                let length = self.copy_chunk(printer, route).await?;
+                moved |= length > 0;
+                let is_within_line =
+                    printer.open_lines[route].get() == Some(self.run) && moved && waited < LINE_PATIENCE;
+                if is_within_line && length == 0 {
+                    tokio::time::sleep(LINE_POLL).await;
+                    waited += LINE_POLL;
+                } else if !is_within_line && (length < FULL_READ || began.elapsed() > LONGEST_TURN) {
+                    break;
+                }
+            }
+        }
+        Ok(moved)
+    }
+
+    /// Gives how many bytes came.
+    async fn copy_chunk(&mut self, printer: &Printer<'_>, route: usize) -> anyhow::Result<usize> {
+        let (offset, unprinted) = &mut self.positions[route];
+        let mut query = LogQuery::default();
+        (query.attempt, query.stream) = (Some(self.run.1), printer.routes[route].0);
+        (query.offset, query.attached) = (*offset, printer.is_attached);
+        let Output { offset: start, bytes } = printer.client.logs(printer.job, self.run.0, &query).await?;
+        self.dropped += start.saturating_sub(*offset);
+        *offset = start + bytes.len() as u64;
+        if printer.layout == Layout::Raw {
+            printer.print(self.run, route, &bytes, false)?;
+            return Ok(bytes.len());
+        }
+        unprinted.extend(&bytes);
+        let is_too_long = unprinted.len() > LONGEST_LINE || printer.open_lines[route].get() == Some(self.run);
+        let ready = match unprinted.iter().rposition(|&byte| byte == b'\n') {
+            Some(newline) => newline + 1,
+            None if is_too_long => unprinted.len(),
+            None => 0,
+        };
+        printer.print(self.run, route, unprinted.drain(..ready).as_slice(), false)?;
+        Ok(bytes.len())
+    }
+
+    /// Copies all the rest. Output that cannot be read is a gap, and no reason to stop copying other runs'.
+    pub(crate) async fn finish(mut self, printer: &Printer<'_>, prefetched: Prefetched) -> anyhow::Result<()> {
+        for (route, whole) in prefetched.iter().enumerate().take(printer.routes.len()) {
+            let (offset, unprinted) = &mut self.positions[route];
+            match whole.as_ref().and_then(|whole| whole.as_bytes().get(*offset as usize..)) {
+                Some(rest) => unprinted.extend(rest),
+                None => self.copy_rest(printer, route).await?,
+            }
+            printer.print(self.run, route, &self.positions[route].1, true)?;
+        }
+        self.tell_of_drops(printer);
+        Ok(())
+    }
+
+    async fn copy_rest(&mut self, printer: &Printer<'_>, route: usize) -> anyhow::Result<()> {
+        loop {
+            match self.copy_chunk(printer, route).await {
+                Ok(0) => return Ok(()),
+                Ok(_) => {}
+                Err(error) if is_unreadable(&error) => {
+                    printer.tell_of_gap(error);
+                    return Ok(());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn tell_of_drops(&self, printer: &Printer) {
+        if self.dropped > 0 {
+            printer.tell_of_gap(format_args!(
+                "{:#} of the output of task {}.{} is no longer kept; raise `log_per_run` under `retention` in the config",
+                Size(self.dropped),
+                printer.job,
+                self.run.0
+            ));
+        }
+    }
+}
+
+pub(crate) fn is_unreadable(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(keirin_client::Error::Refused { status: 502, .. }))
 }

@@ -1,17 +1,16 @@
 //! `keirin logs`
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, process::ExitCode};
 
-use indicatif::ProgressBar;
 use keirin_client::{Client, EndReason, JobId, Stream, Task, TaskQuery, TaskSpan};
 use keirin_model::TaskRef;
 
 use crate::{
     Global,
-    exit::{BadInput, DONE, Outcome},
-    follow::{Follower, is_unreadable},
+    exit::{BadInput, Outcome},
+    follow::Follower,
     print::note,
-    tail::{Layout, Printer, Tail},
+    tail::{Layout, Printer, RUNS_AT_ONCE, Tail},
 };
 
 /// Print the output of each task's latest run; a single task's byte for byte
@@ -35,22 +34,22 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
     let client = global.connect()?;
     let (job, tasks) = (client.status(&args.job.job).await?, args.job.tasks);
     let count = tasks.map_or(job.instances as usize, |tasks| tasks.range().len());
-    let printer = Printer {
-        routes: vec![(if args.stderr { Stream::Stderr } else { Stream::Stdout }, Stream::Stdout)],
-        layout: if global.json { Layout::JsonLines } else { Layout::for_tasks(count) },
-        bar: ProgressBar::hidden(),
-    };
+    let routes = vec![(if args.stderr { Stream::Stderr } else { Stream::Stdout }, Stream::Stdout)];
+    let layout = if global.json { Layout::JsonLines } else { Layout::for_tasks(count) };
+    let printer = Printer::new(&client, job.id, routes, layout);
     let runs = chosen_runs(&client, job.id, tasks, args.attempt).await?;
     if args.stderr && runs.values().any(|run| run.merges_output) {
         note("keirin: Kubernetes merges standard error into standard output; leave out --stderr to see both");
     }
-    if args.follow && !(job.state.has_ended() && runs.is_empty()) {
+    let outcome = || Ok(if printer.is_whole() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    if args.follow && !(job.state.has_ended() && (runs.is_empty() || args.attempt.is_none())) {
         let first_attempts = runs.iter().map(|(&index, run)| (index, run.attempt)).collect();
-        let first_attempt = args.attempt.unwrap_or(1);
-        Follower { client: &client, printer: &printer, job: job.id, tasks, first_attempts, first_attempt }
+        let started = runs.values().filter(|run| run.started.is_some() && !run.silent);
+        let started = started.map(|run| (run.index, run.attempt)).collect();
+        Follower { printer: &printer, tasks, first_attempts, first_attempt: args.attempt.unwrap_or(1), started }
             .follow(|_| {})
             .await?;
-        return DONE;
+        return outcome();
     }
     match args.attempt {
         Some(attempt) if runs.is_empty() => {
@@ -61,21 +60,19 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
         None if runs.is_empty() => note("keirin: nothing has run yet"),
         _ => {}
     }
-    let mut outcome = DONE;
     for run in runs.values() {
-        if !run.silent {
-            match Tail::new(job.id, run.index, run.attempt).finish(&client, &printer).await {
-                Err(error) if is_unreadable(&error) => {
-                    note(format_args!("keirin: {error}"));
-                    outcome = Ok(std::process::ExitCode::FAILURE);
-                }
-                copied => copied?,
-            }
-        } else if let Some(message) = run.message.as_deref().filter(|_| count == 1) {
+        let is_told = printer.heed_message(run.index, run.message.as_deref());
+        if let Some(message) = run.message.as_deref().filter(|_| run.silent && count == 1 && !is_told) {
             note(format_args!("keirin: {}", crate::print::plain(message)));
         }
     }
-    outcome
+    let with_output: Vec<_> = runs.values().filter(|run| !run.silent).map(|run| (run.index, run.attempt)).collect();
+    for some in with_output.chunks(RUNS_AT_ONCE) {
+        for (&run, prefetched) in some.iter().zip(printer.prefetch(some).await?) {
+            Tail::new(run).finish(&printer, prefetched).await?;
+        }
+    }
+    outcome()
 }
 
 /// For each task that has one, its latest run or the one with this attempt number.

@@ -1,24 +1,14 @@
 //! `keirin run`
 
-use std::{
-    collections::BTreeMap,
-    process::{self, ExitCode},
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-    time::Duration,
-};
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use keirin_client::{Client, EndReason, Event, Job, JobId, JobState, KillQuery, Stream};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::oneshot,
-};
+use keirin_client::{Client, EndReason, Event, Job, JobId, JobState, Stream, Submission};
+use keirin_model::api::OUTPUT_LOST;
 
 use crate::{
-    Global,
-    connect::Connection,
-    exit::{self, INTERRUPTED, Outcome},
+    Global, attendant,
+    exit::{self, Outcome},
     follow::Follower,
     job_flags::JobFlags,
     print::{self, note},
@@ -29,9 +19,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// The summary at the end counts the rest.
 const MOST_FAILURES_SHOWN: usize = 20;
 
-static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// Queue a job, show its output and progress, and exit as it did. Ctrl-C kills it
+/// Queue a job, show its output and progress, and exit as it did. Ctrl-C or TERM kills it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  keirin run -n 1000 -- sh -c 'echo $KEIRIN_INDEX'\n  \
                         ls *.wav | keirin run --each-line - -- sh -c 'flac \"$KEIRIN_ITEM\"'")]
@@ -44,92 +32,85 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
     let submission = args.job.into_submission()?;
     super::submit::refuse_schedule(&submission.job)?;
     let client = global.connect()?;
-    // Caught before the submit, so that no Ctrl-C can leave the job running unseen.
-    let watcher = kill_on_interrupt(global.connect()?)?;
-    let job = client.submit(&submission).await?;
-    let _ = watcher.send(job.id);
+    // Signals are caught before the submit, so that none can leave the job running unseen.
+    let attendant = attendant::start(global)?;
+    let (job, is_attached) = submit_attached(&client, submission).await?;
+    let _ = attendant.send((job.id, is_attached));
     print::warn_if_stuck(&job);
 
     let results_go_to = if global.json { Stream::Stderr } else { Stream::Stdout };
     let routes = vec![(Stream::Stdout, results_go_to), (Stream::Stderr, Stream::Stderr)];
-    let printer = Printer { routes, layout: Layout::for_tasks(job.instances as usize), bar: progress_bar(&job) };
+    let mut printer =
+        Printer::new(&client, job.id, routes, Layout::for_tasks(job.instances as usize)).attached(is_attached);
+    printer.bar = progress_bar(&job);
     let follower = Follower {
-        client: &client,
         printer: &printer,
-        job: job.id,
         tasks: None,
         first_attempts: BTreeMap::new(),
         first_attempt: 1,
+        started: Vec::new(),
     };
-    let (mut last_code, mut failures) = (None, 0);
+    let (mut last_code, mut failures, mut successes) = (None, 0, 0);
     let followed = follower.follow(|end| {
         last_code = end.exit_code;
+        successes += u64::from(end.reason == Some(EndReason::Succeeded));
         if let Some(failure) = describe_failure(end).filter(|_| failures < MOST_FAILURES_SHOWN) {
             failures += 1;
             printer.bar.suspend(|| note(format_args!("keirin: {failure}")));
         }
     });
     let ended = tokio::select! {
-    followed = followed => followed,
-    failed = show_progress(&client, job.id, &printer.bar) => failed,
+        followed = followed => followed,
+        failed = show_progress(&client, job.id, &printer.bar) => failed,
     };
     printer.bar.finish_and_clear();
     ended.inspect_err(|_| note(format_args!("keirin: job {0} goes on; `keirin kill {0}` ends it", job.id)))?;
 
     let job = client.status(&job.id.into()).await?;
+    if successes < job.tasks.succeeded {
+        printer.tell_of_gap(format_args!(
+            "retention deleted some of the job's events before they were read; `keirin logs {}` has what is kept",
+            job.id
+        ));
+    }
     if global.json {
         print::json(&job)?;
     } else if job.instances > 1 || job.state == JobState::Killed && failures == 0 {
         note(format_args!("keirin: {}", print::verdict(&job)));
     }
     Ok(match last_code.and_then(|code| u8::try_from(code).ok()) {
-        _ if WAS_INTERRUPTED.load(Ordering::Relaxed) => INTERRUPTED.into(),
+        _ if let Some(code) = attendant::exit_code_of_signal() => code.into(),
         Some(code @ 1..) if job.instances == 1 => ExitCode::from(code),
+        _ if !printer.is_whole() => ExitCode::FAILURE,
         _ => exit::by_job(&job),
     })
 }
 
+/// Gives the job, and whether its runs will wait for us.
+async fn submit_attached(client: &Client, mut submission: Submission) -> Result<(Job, bool), keirin_client::Error> {
+    submission.origin.iter_mut().for_each(|origin| origin.attached = true);
+    match client.submit(&submission).await {
+        // A server of the first release may still be running after an upgrade.
+        Err(keirin_client::Error::Refused { status: 400, message, .. })
+            if message.contains("unknown field `attached`") =>
+        {
+            submission.origin.iter_mut().for_each(|origin| origin.attached = false);
+            Ok((client.submit(&submission).await?, false))
+        }
+        submitted => Ok((submitted?, true)),
+    }
+}
+
 fn describe_failure(end: &Event) -> Option<String> {
     let cause = match (end.reason?, &end.message, end.exit_code) {
+        // The printer has said so.
+        (_, Some(message), _) if message.starts_with(OUTPUT_LOST) => return None,
         (_, Some(message), _) => print::plain(message),
         (EndReason::Failed, None, Some(code)) => format!("exited with code {code}"),
         _ => return None,
     };
     let attempt = end.attempt.filter(|&attempt| attempt > 1).map(|attempt| format!(", attempt {attempt}"));
     Some(format!("task {}.{}{}: {cause}", end.job?, end.index?, attempt.unwrap_or_default()))
-}
-
-/// Has Ctrl-C kill the job whose id is sent, and a second one end this process.
-/// It takes a thread of its own, since ours blocks when nobody reads our output.
-fn kill_on_interrupt(client: Connection) -> anyhow::Result<oneshot::Sender<JobId>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut interrupts = {
-        let _inside = runtime.enter();
-        signal(SignalKind::interrupt())?
-    };
-    let (sender, submitted) = oneshot::channel();
-    let kill = async move |job| {
-        loop {
-            match client.kill(job, &KillQuery::default()).await {
-                Err(keirin_client::Error::InDoubt(_)) => {}
-                // It has ended, or someone else has killed it.
-                Ok(_) | Err(keirin_client::Error::Refused { status: 409, .. }) => return std::future::pending().await,
-                Err(error) => return note(format_args!("keirin: cannot kill job {job}: {error}")),
-            }
-        }
-    };
-    let watch = async move {
-        let Ok(job) = submitted.await else { return };
-        interrupts.recv().await;
-        WAS_INTERRUPTED.store(true, Ordering::Relaxed);
-        thread::spawn(move || {
-            note(format_args!("keirin: killing job {job}; press Ctrl-C again to stop waiting for it"))
-        });
-        tokio::select! { () = kill(job) => {}, _ = interrupts.recv() => {} }
-        process::exit(INTERRUPTED.into());
-    };
-    thread::spawn(move || runtime.block_on(watch));
-    Ok(sender)
 }
 
 /// It draws only on a terminal.

@@ -39,7 +39,7 @@ fn of_endless_output_only_the_end_is_kept() {
     let sandbox = Sandbox::with_config("retention: {log_per_run: 2MiB}");
     sandbox.ok("submit --wait -- seq 3000000");
     assert!(bytes_in(&sandbox.home.join("logs")) <= 3 << 20);
-    assert!(sandbox.keirin("logs 1").exits(0).says("no longer kept").out.ends_with("2999999\n3000000\n"));
+    assert!(sandbox.keirin("logs 1").exits(1).says("log_per_run").out.ends_with("2999999\n3000000\n"));
 }
 
 #[test]
