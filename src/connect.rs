@@ -14,7 +14,12 @@ use keirin_client::{Client, Outage};
 use keirin_engine_local::{RUN_VARIABLE, RUNNER_VARIABLE, SocketPath};
 use serde::{Deserialize, Serialize};
 
-use crate::{Global, exit::BadInput, home::Home, print::note};
+use crate::{
+    Global,
+    exit::BadInput,
+    home::{Home, packaged_socket},
+    print::note,
+};
 
 pub(crate) const TOKEN_VARIABLE: &str = "KEIRIN_TOKEN";
 /// A supervisor or a person gets this long to bring a crashed server back, before we do.
@@ -54,9 +59,17 @@ impl Global {
         self.addr.as_deref().filter(|address| !address.is_empty())
     }
 
+    /// The server that is not ours to start: the one that was named, or else the packaged unit's.
+    pub(crate) fn connect_to_other(&self) -> Option<anyhow::Result<Connection>> {
+        match self.address() {
+            Some(address) => Some(self.connect_to(address)),
+            None => packaged_socket().map(|socket| connect_to_packaged(&socket)),
+        }
+    }
+
     pub(crate) fn connect(&self) -> anyhow::Result<Connection> {
-        if let Some(address) = self.address() {
-            return self.connect_to(address);
+        if let Some(connection) = self.connect_to_other() {
+            return connection;
         }
         let home = Home::open()?;
         if !home.has_server() {
@@ -68,7 +81,7 @@ impl Global {
         Ok(Connection { client, _socket: Some(socket) })
     }
 
-    pub(crate) fn connect_to(&self, address: &str) -> anyhow::Result<Connection> {
+    fn connect_to(&self, address: &str) -> anyhow::Result<Connection> {
         if !address.contains("://") {
             return connect_to_socket(address);
         }
@@ -103,7 +116,17 @@ fn connect_to_socket(address: &str) -> anyhow::Result<Connection> {
     Ok(Connection { client, _socket: Some(socket) })
 }
 
-fn tell_of_delay(cause: &str) {
+/// The unit may have been started only a moment ago, so its server is waited for.
+fn connect_to_packaged(socket: &Path) -> anyhow::Result<Connection> {
+    let connection = connect_to_socket(&socket.to_string_lossy())?;
+    let decide = |outage: &Outage| match outage.lasted < PATIENCE && packaged_socket().is_some() {
+        true => Ok(()),
+        false => Err(format!("cannot reach the server: {}; see `systemctl status keirin`", outage.cause)),
+    };
+    Ok(Connection { client: connection.client.on_outage(decide), ..connection })
+}
+
+pub(crate) fn tell_of_delay(cause: &str) {
     note(format_args!("keirin: still trying: {cause}"));
 }
 
@@ -151,7 +174,8 @@ fn start_server(home: &Home) -> anyhow::Result<Startup> {
     if let Some(config) = home.tenant().and_then(|tenant| tenant.config) {
         server.arg("--config").arg(config);
     }
-    let log = home.private_file("server.log")?;
+    // On a full disk there may be no room for the log, and the server is still good for reads.
+    let log = home.private_file("server.log").map_or_else(|_| Stdio::null(), Stdio::from);
     let mut child = server.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
     let mut line = String::new();
     BufReader::new(child.stdout.take().context("it has no output")?).read_line(&mut line)?;

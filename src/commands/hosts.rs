@@ -1,5 +1,7 @@
 //! `keirin hosts`
 
+use std::time::{Duration, Instant};
+
 use keirin_client::Host;
 use keirin_model::Resource;
 
@@ -9,13 +11,25 @@ use crate::{
     print::Listing,
 };
 
+const CONNECTING_PATIENCE: Duration = Duration::from_secs(3);
+
 /// List hosts, with what is free of what they have
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  keirin hosts --json")]
 pub(crate) struct Args {}
 
 pub(crate) async fn run(global: &Global) -> Outcome {
-    show(&global.connect()?.hosts().await?, global)
+    let (client, began) = (global.connect()?, Instant::now());
+    loop {
+        let hosts = client.hosts().await?;
+        // A server that has just started has yet to hear what its hosts can do.
+        if began.elapsed() > CONNECTING_PATIENCE
+            || hosts.iter().all(|host| host.message.as_deref() != Some("connecting"))
+        {
+            return show(&hosts, global);
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
 }
 
 pub(super) fn show(hosts: &[Host], global: &Global) -> Outcome {

@@ -15,12 +15,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpSocket,
     signal::unix::{SignalKind, signal},
+    sync::mpsc,
 };
 
 use crate::{
     connect::{Startup, own_program},
     exit::{DONE, Outcome},
-    home::{Home, Tenant},
+    home::{Home, Tenant, Upkeep},
     print,
 };
 
@@ -41,6 +42,9 @@ pub(crate) struct Args {
     /// Write off the runs of an engine that is gone for good, and run their tasks again
     #[arg(long, value_name = "NAME")]
     forget_engine: Vec<Name>,
+    /// Use a home that another machine has left with live runs. Their tasks run again, so they must have ended there
+    #[arg(long)]
+    take_over: bool,
     /// Leave the terminal, and tell the command that started us how it went
     #[arg(long, hide = true)]
     background: bool,
@@ -79,7 +83,7 @@ pub(crate) fn run(args: Args) -> Outcome {
 }
 
 fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let home = Home::open()?;
+    let home = if args.take_over { Home::open_whoever_has_it()? } else { Home::open()? };
     let config_path = args.config.map(std::path::absolute).transpose()?;
     let config = home.config(config_path.as_deref())?;
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
@@ -116,18 +120,24 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
         output_folders,
         scratch: home.0.clone(),
     };
-    let server = Server::load(setup, stop)?;
-    let socket = home.socket()?;
-    let listener = socket.bind().context("cannot listen on keirin.sock")?;
-    lock.move_in(&Tenant { pid: process::id(), config: config_path }).context("cannot write to server.lock")?;
+    let server = Server::load(setup, stop.clone())?;
+    let tenant = Tenant { pid: process::id(), config: config_path };
+    let (mut upkeep, listener) = runtime.block_on(async { Upkeep::move_in(home.clone(), lock, tenant) })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), home = %home.0.display(), "serving");
     on_ready();
-    runtime.block_on(async { server.serve(tokio::net::UnixListener::from_std(listener)?, tcp).await })?;
+    let (news, heard) = mpsc::channel(1);
+    let keep_home = async {
+        stop.run_until_cancelled(upkeep.keep(news)).await;
+        stop.cancel();
+    };
+    runtime.block_on(async {
+        let serve = async { (server.serve(listener, tcp, heard).await, stop.cancel()).0 };
+        tokio::join!(serve, keep_home).0
+    })?;
     tracing::info!("stopped");
-    // It may have gone with its whole folder.
-    let _ = std::fs::remove_file(socket.path());
+    upkeep.close_socket();
     drop(runtime);
-    Ok(lock.move_out()?)
+    Ok(upkeep.move_out()?)
 }
 
 fn open_tcp(config: &Config, folder: &Path) -> anyhow::Result<Option<TcpDoor>> {

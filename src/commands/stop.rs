@@ -23,8 +23,8 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
     let mut query = StopQuery::default();
     query.kill_tasks = args.kill_tasks;
-    if let Some(address) = global.address() {
-        global.connect_to(address)?.stop_server(&query).await?;
+    if let Some(connection) = global.connect_to_other() {
+        connection?.stop_server(&query).await?;
         return DONE;
     }
     let home = Home::open()?;
@@ -41,7 +41,12 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
                     false => Err(outage.cause.clone()),
                 };
             let tenant = home.tenant();
-            match Client::new(socket.path())?.on_outage(is_starting).stop_server(&query).await {
+            match Client::new(socket.path())?
+                .on_delay(crate::connect::tell_of_delay)
+                .on_outage(is_starting)
+                .stop_server(&query)
+                .await
+            {
                 Err(Error::Unreachable(_)) if !home.has_server() => {}
                 stopped => stopped?,
             }

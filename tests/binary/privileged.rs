@@ -94,6 +94,9 @@ fn a_run_is_held_to_its_memory_and_cpu_and_its_use_is_recorded() {
         "{runs}"
     );
 
+    // The shell's own exit code is 0.
+    sandbox.keirin("run --mem 48M -- sh -c 'head -c 200M /dev/zero | tail -n1 | wc -c'").exits(137).says("48MiB");
+
     sandbox.ok("server stop");
     sandbox.configure("engines: [{name: box, type: local, enforce_limits: false}]");
     sandbox.ok(&format!("run --memory 32M -- {fill}"));

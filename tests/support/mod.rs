@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub(crate) mod bed;
+pub(crate) mod gpus;
 pub(crate) mod kubernetes;
 pub(crate) mod network;
 pub(crate) mod page;
@@ -218,7 +219,11 @@ impl Drop for Sandbox {
             eprintln!("server.log:\n{}", fs::read_to_string(self.home.join("server.log")).unwrap_or_default());
         }
         // A command that still waits would start a new server, so those go first.
-        let strays = self.processes(|words| !matches!(words.get(1).map(String::as_str), Some("server" | "runner")));
+        let mut strays =
+            self.processes(|words| !words.get(1).is_some_and(|verb| ["runner", "enter"].contains(&&**verb)));
+        strays.retain(|&pid| Some(pid) != self.server_pid());
+        let leaked: Vec<_> =
+            strays.iter().filter_map(|&pid| procfs::process::Process::new(pid).ok()?.cmdline().ok()).collect();
         strays.iter().for_each(|&pid| signal(pid, Signal::KILL));
         until("the test's processes to end", || {
             let servers = self.processes(|words| words.get(1).is_some_and(|verb| verb == "server"));
@@ -230,6 +235,7 @@ impl Drop for Sandbox {
                 .for_each(|&pid| [Signal::QUIT, Signal::CONT].into_iter().for_each(|which| signal(pid, which)));
             servers.is_empty() && runners.is_empty()
         });
+        assert!(leaked.is_empty() || thread::panicking(), "the test left these running: {leaked:?}");
     }
 }
 

@@ -255,24 +255,25 @@ impl Transport {
                 Err(error) if error.is_connect() => Err(Setback::Unreached(error)),
                 Err(error) => Err(Setback::Unanswered(root_cause(&error).to_string())),
             },
-            () = self.await_silence(server), if self.servers.len() > 1 => Err(Setback::Unanswered("it has stopped answering".to_owned())),
+            () = self.await_silence(server) => Err(Setback::Unanswered("it has stopped answering".to_owned())),
         })
     }
 
-    /// A server that is frozen keeps its connections open, while another takes over.
+    /// A server that is frozen keeps its connections open. Another may take over; a lone one can only be waited for.
     async fn await_silence(&self, server: &Url) {
+        let is_alone = self.servers.len() == 1;
+        tokio::time::sleep(SIGN_OF_LIFE / 2).await;
         loop {
-            tokio::time::sleep(SIGN_OF_LIFE / 2).await;
-            if self
-                .http
-                .get(format!("{server}healthz"))
-                .timeout(SIGN_OF_LIFE)
-                .send()
-                .await
-                .is_err_and(|error| error.is_timeout())
-            {
-                return;
+            let asked = self.http.get(format!("{server}healthz")).timeout(SIGN_OF_LIFE).send().await;
+            if asked.is_err_and(|error| error.is_timeout()) {
+                break;
             }
+            // Thousands of commands may be waiting on one server.
+            tokio::time::sleep(if is_alone { SIGN_OF_LIFE * 2 } else { SIGN_OF_LIFE / 2 }).await;
+        }
+        if is_alone {
+            (self.on_delay)("the server takes connections and does not answer; it may have been stopped by a signal");
+            std::future::pending().await
         }
     }
 }

@@ -1,12 +1,6 @@
 //! Finding the runner, or starting one.
 
-use std::{
-    fs::{self, DirBuilder},
-    io,
-    os::unix::fs::DirBuilderExt,
-    path::Path,
-    time::Duration,
-};
+use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
 
 use procfs::process::Process;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
@@ -19,7 +13,7 @@ use tokio::{
 use crate::{
     LocalEngine, SocketPath,
     cgroup::Enforcement,
-    protocol::{JOURNAL, Notice, SOCKET},
+    protocol::{Notice, SOCKET},
 };
 
 /// A runner may first have to clear up after its predecessor.
@@ -32,11 +26,6 @@ pub(crate) struct Connection {
     pub(crate) after_crash: bool,
     pub(crate) answers_pings: bool,
     pub(crate) enforcement: Option<Enforcement>,
-}
-
-/// Whether a runner in any folder of `engines` has not finished, and so may have runs.
-pub fn any_runner_is_unfinished(engines: &Path) -> bool {
-    fs::read_dir(engines).into_iter().flatten().flatten().any(|engine| engine.path().join(JOURNAL).exists())
 }
 
 impl LocalEngine {

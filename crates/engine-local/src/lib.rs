@@ -31,7 +31,6 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use cgroup::{ENTER, enter};
-pub use connect::any_runner_is_unfinished;
 pub use gpus::Gpus;
 use keirin_engine::{Engine, Link, OutputFolder, async_trait};
 use keirin_model::{

@@ -20,7 +20,7 @@ use keirin_engine::Engine;
 use keirin_files::Config;
 use keirin_model::Name;
 use keirin_store::{Store, StoreError};
-use tokio::{net::UnixListener, runtime::Handle};
+use tokio::{net::UnixListener, runtime::Handle, sync::mpsc};
 pub use tokio_util::sync::CancellationToken;
 
 use crate::{api::Api, bulletin::Bulletin, driver::Driver, metrics::Metrics, vault::Vault};
@@ -29,8 +29,13 @@ pub use crate::{api::openapi, listen::TcpDoor};
 /// How long a stopping server waits for its clients, and then for its engines.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-/// How often a server looks whether its store's files are in place. It can save a removed store only while it lives.
-const STORE_CHECK: Duration = Duration::from_secs(1);
+/// What happens to the server's home while it runs.
+pub enum HomeNews {
+    /// Something was deleted or replaced. If it was the store, the server can save that only while it lives.
+    FilesWent,
+    /// The socket had gone, and this is the new one.
+    Socket(UnixListener),
+}
 
 /// What a server is made of.
 pub struct Setup {
@@ -110,25 +115,34 @@ impl Server {
     }
 
     /// Serves until it is stopped. Runs go on.
-    pub async fn serve(self, socket: UnixListener, tcp: Option<TcpDoor>) -> io::Result<()> {
+    pub async fn serve(
+        self,
+        socket: UnixListener,
+        tcp: Option<TcpDoor>,
+        news: mpsc::Receiver<HomeNews>,
+    ) -> io::Result<()> {
         let Self { driver, api, output_folders } = self;
         let (for_retention, for_samples) = (clocks::Alarm::new()?, clocks::Alarm::new()?);
+        let (sockets, new_sockets) = mpsc::channel(1);
         let stop_driver = CancellationToken::new();
         let driving = driver.spawn(Handle::current(), stop_driver.clone())?;
         tokio::select! {
-            () = listen::serve(&api, socket, tcp) => {}
+            () = listen::serve(&api, socket, new_sockets, tcp) => {}
             () = retention::keep(&api, output_folders, for_retention) => {}
             () = samples::take(&api, for_samples) => {}
-            () = watch_store(&api) => {}
+            () = heed_home(&api, news, sockets) => {}
         }
         stop_driver.cancel();
         tokio::task::spawn_blocking(|| driving.join()).await?.map_err(|_| io::Error::other("the scheduler failed"))
     }
 }
 
-async fn watch_store(api: &Arc<Api>) {
-    loop {
-        tokio::time::sleep(STORE_CHECK).await;
-        api.check_store().await;
+async fn heed_home(api: &Arc<Api>, mut news: mpsc::Receiver<HomeNews>, sockets: mpsc::Sender<UnixListener>) {
+    while let Some(news) = news.recv().await {
+        match news {
+            HomeNews::FilesWent => api.check_store().await,
+            HomeNews::Socket(socket) => drop(sockets.send(socket).await),
+        }
     }
+    std::future::pending().await
 }

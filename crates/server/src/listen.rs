@@ -12,7 +12,7 @@ use rustls::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, UnixListener},
-    sync::Semaphore,
+    sync::{Semaphore, mpsc},
     time::{sleep, timeout},
 };
 use tokio_io_timeout::TimeoutStream;
@@ -65,11 +65,16 @@ struct Hall {
 }
 
 /// Until the server is told to stop, and its callers have had their answers.
-pub(crate) async fn serve(api: &Arc<Api>, socket: UnixListener, tcp: Option<TcpDoor>) {
+pub(crate) async fn serve(
+    api: &Arc<Api>,
+    socket: UnixListener,
+    new_sockets: mpsc::Receiver<UnixListener>,
+    tcp: Option<TcpDoor>,
+) {
     let hall = Hall { api: api.clone(), router: api.router(), connections: TaskTracker::new() };
     tokio::select! {
         () = api.stop.cancelled() => {}
-        () = hall.take_from_socket(socket) => {}
+        () = hall.take_from_socket(socket, new_sockets) => {}
         () = hall.take_from_tcp(tcp) => {}
     }
     hall.connections.close();
@@ -83,9 +88,16 @@ async fn pause_after(error: io::Error) {
 }
 
 impl Hall {
-    async fn take_from_socket(&self, socket: UnixListener) {
+    async fn take_from_socket(&self, mut socket: UnixListener, mut new_sockets: mpsc::Receiver<UnixListener>) {
         loop {
-            match socket.accept().await {
+            let accepted = tokio::select! {
+                accepted = socket.accept() => accepted,
+                Some(new) = new_sockets.recv() => {
+                    socket = new;
+                    continue;
+                }
+            };
+            match accepted {
                 Ok((stream, _)) => {
                     let peer = Peer::Local(stream.peer_cred().ok());
                     self.connections.spawn(self.clone().converse(stream, peer));

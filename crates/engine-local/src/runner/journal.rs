@@ -40,6 +40,20 @@ pub(super) enum Entry {
     Ended(String, Ending),
 }
 
+#[derive(Default)]
+struct Contents {
+    same_boot: bool,
+    /// Of the runs that have not ended.
+    leaders: BTreeMap<String, Leader>,
+    ends: BTreeMap<String, Ending>,
+}
+
+/// Whether the runner of any folder in `engines` had live runs when it last wrote.
+pub fn has_live_runs(engines: &Path) -> bool {
+    let folders = fs::read_dir(engines).into_iter().flatten().flatten();
+    folders.filter_map(|folder| Journal::new(&folder.path()).read()).any(|contents| !contents.leaders.is_empty())
+}
+
 pub(super) struct Journal {
     path: PathBuf,
     /// `None` while the disk is full. Runs go on, and can still be found by their environment.
@@ -78,20 +92,27 @@ impl Journal {
         let _ = fs::remove_file(&self.path);
     }
 
-    /// Ends every process of the runner that wrote it, whose folder was called `folder`, and says how its runs ended.
-    /// `None` if there is no journal.
-    pub(super) fn kill_survivors(&self, folder: &Path) -> Option<BTreeMap<String, Ending>> {
-        let (mut same_boot, mut leaders, mut ends) = (false, BTreeMap::new(), BTreeMap::new());
+    fn read(&self) -> Option<Contents> {
+        let mut contents = Contents::default();
         for line in fs::read(&self.path).ok()?.split(|&byte| byte == b'\n') {
             match serde_json::from_slice(line) {
-                Ok(Entry::Boot(id)) => same_boot = id == boot_id(),
-                Ok(Entry::Started(run, leader)) => drop(leaders.insert(run, leader)),
-                Ok(Entry::Ended(run, ending)) => drop(ends.insert(run, ending)),
+                Ok(Entry::Boot(id)) => contents.same_boot = id == boot_id(),
+                Ok(Entry::Started(run, leader)) => drop(contents.leaders.insert(run, leader)),
+                Ok(Entry::Ended(run, ending)) => {
+                    contents.leaders.remove(&run);
+                    contents.ends.insert(run, ending);
+                }
                 // The last line may be cut short.
                 Err(_) => {}
             }
         }
-        leaders.retain(|run, _| !ends.contains_key(run));
+        Some(contents)
+    }
+
+    /// Ends every process of the runner that wrote it, whose folder was called `folder`, and says how its runs ended.
+    /// `None` if there is no journal.
+    pub(super) fn kill_survivors(&self, folder: &Path) -> Option<BTreeMap<String, Ending>> {
+        let Contents { same_boot, leaders, mut ends } = self.read()?;
         kill_all(folder, &leaders.values().filter(|_| same_boot).collect::<Vec<_>>());
         if same_boot {
             // If the home has been moved, their mark names another folder.

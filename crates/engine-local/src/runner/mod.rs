@@ -30,6 +30,7 @@ use rustix::{
     io::Errno,
 };
 
+pub use self::journal::has_live_runs;
 use self::{folder::Folder, memory::Meter, peer::Peer, runs::Runs, signals::Signals, spawner::Spawner};
 use crate::{
     cgroup::Enforcement,
