@@ -1,6 +1,6 @@
 //! Real processes on this machine, with the store on, beside `xargs`.
 //!
-//! `cargo bench --bench local -- --peers` adds HyperQueue, Slurm and Nomad, which needs root.
+//! It needs root. `cargo bench --bench local -- --peers` adds HyperQueue, Slurm and Nomad.
 
 mod common;
 #[path = "../tests/support/mod.rs"]
@@ -10,7 +10,7 @@ use std::{thread, time::Duration};
 
 use common::{Target, median, memory, print_header, print_row, seconds};
 use serde_json::Value;
-use support::{Sandbox, finish};
+use support::{KEIRIN, Sandbox, finish};
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testbed/peers");
 const TASKS: u32 = 10_000;
@@ -25,6 +25,10 @@ fn main() {
     for slots in [4, 32] {
         throughput(slots, with_peers);
     }
+    with_limits();
+    beside_others();
+    through_a_pipe();
+    many_logs();
     latency(with_peers);
     large_submit();
     idle();
@@ -75,6 +79,61 @@ fn throughput(slots: u32, with_peers: bool) {
     }
 }
 
+fn with_limits() {
+    let sandbox = warm_server(4);
+    assert!(!sandbox.ok("hosts").contains("not enforced"), "this needs root");
+    let rate = |flags| 4000.0 / seconds(|| drop(sandbox.ok(&format!("run -n 4000 {flags} -- /bin/true"))));
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [rate("--cpu 1 --mem 64M"), rate("")]).collect();
+    let [limited, free] = [0, 1].map(|kind| median(rounds.iter().map(|round| round[kind])));
+    let figures = format!("{limited:.0} / {free:.0}");
+    print_row("tasks a second with limits enforced, over without", &figures, limited / free, Target::AtLeast(0.5));
+}
+
+/// Of all its threads.
+fn nanoseconds_run(pid: i32) -> u64 {
+    let threads = procfs::process::Process::new(pid).unwrap().tasks().unwrap();
+    threads.map(|thread| thread.unwrap().schedstat().unwrap().sum_exec_runtime).sum()
+}
+
+fn beside_others() {
+    let sandboxes = [5000, 50].map(|others| {
+        let sandbox = warm_server(others + 4);
+        sandbox.ok(&format!("submit -n {others} -- sleep 3600"));
+        sandbox.await_tasks("last", "running", others.into());
+        sandbox
+    });
+    let cost = |sandbox: &Sandbox| {
+        let runner = sandbox.runner_pids()[0];
+        let before = nanoseconds_run(runner);
+        sandbox.ok("run -n 1000 -- /bin/true");
+        (nanoseconds_run(runner) - before) as f64 / 1e6
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| sandboxes.each_ref().map(cost)).collect();
+    let [many, few] = [0, 1].map(|size| median(rounds.iter().map(|round| round[size])));
+    let measure = "a task's CPU in the runner, beside 5,000 running tasks over beside 50";
+    print_row(measure, &format!("{many:.0} / {few:.0} µs"), many / few, Target::AtMost(1.5));
+}
+
+fn through_a_pipe() {
+    let sandbox = warm_server(1);
+    let shell = |script: &str| finish(sandbox.program("sh").args(["-c", script, KEIRIN]).spawn().unwrap()).exits(0).out;
+    shell("head -c 1000000000 /dev/urandom > big; sync big");
+    let rate =
+        |command: &str| 1000.0 / seconds(|| assert_eq!(shell(&format!("{command} big | wc -c")).trim(), "1000000000"));
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [rate(r#""$0" run -- cat"#), rate("cat")]).collect();
+    let [ours, plain] = [0, 1].map(|way| median(rounds.iter().map(|round| round[way])));
+    let figures = format!("{ours:.0} / {plain:.0}");
+    print_row("MB a second through `run` into a pipe, over `cat`'s", &figures, ours / plain, Target::AtLeast(0.33));
+}
+
+fn many_logs() {
+    let sandbox = warm_server(32);
+    let ran = seconds(|| drop(sandbox.ok("submit --wait -n 50000 -- echo line")));
+    let read = seconds(|| assert_eq!(sandbox.ok("logs last").lines().count(), 50_000));
+    let measure = "`logs` of 50,000 one-line tasks, over the time that they ran";
+    print_row(measure, &format!("{read:.1} / {ran:.1} s"), read / ran, Target::AtMost(0.1));
+}
+
 fn latency(with_peers: bool) {
     let sandbox = warm_server(1);
     let ours = median((0..21).map(|_| {
@@ -123,10 +182,7 @@ fn idle() {
     let sandbox = warm_server(4);
     sandbox.ok(&format!("run -n {TASKS} -- /bin/true"));
     let (server, runner) = (sandbox.server_pid().unwrap(), sandbox.runner_pids()[0]);
-    let nanoseconds_run = || -> u64 {
-        let threads = [server, runner].map(|pid| procfs::process::Process::new(pid).unwrap().tasks().unwrap());
-        threads.into_iter().flatten().map(|thread| thread.unwrap().schedstat().unwrap().sum_exec_runtime).sum()
-    };
+    let nanoseconds_run = || nanoseconds_run(server) + nanoseconds_run(runner);
     // The threads that served reads linger for ten seconds.
     thread::sleep(Duration::from_secs(12));
     let before = nanoseconds_run();
