@@ -139,6 +139,7 @@ impl Scheduler {
             self.outbox.changes.set(Setting::Locks(*locks));
             self.tell_of_setting(format!("{lock} are {}", if locked { "locked" } else { "unlocked" }));
             self.queue.wake_all();
+            self.reclaims.reopen();
             self.release_rollouts();
         }
         self.locks()

@@ -98,7 +98,7 @@ impl Scheduler {
                 reason
             });
         }
-        let pool = &self.pools[id];
+        let (pool, grounds) = (&self.pools[id], self.grounds(line));
         let only = |amounts: Resources| {
             let parts: Vec<_> = unit
                 .needs
@@ -109,7 +109,10 @@ impl Scheduler {
         };
         let figures =
             format!("{} holds {} and is entitled to {}", pool.spec.path, only(pool.usage.all), only(pool.entitlement));
-        let Some(grounds) = self.grounds(line) else {
+        let has_a_case =
+            |grounds: &Grounds| !grounds.is_only_behind() || Planner::new(line).next(self, *grounds).is_some();
+        let Some(grounds) = grounds.filter(has_a_case) else {
+            let pool = &self.pools[id];
             let others_hold =
                 self.pools[ROOT].usage.runs > pool.usage.runs && self.cap_on(line, Outlook::Now).is_none();
             let reason = Reason::new(
@@ -119,15 +122,22 @@ impl Scheduler {
             return others_hold
                 .then(|| reason.fixed_by(format!("raise the `reservation` or the `share` of {}", pool.spec.path)));
         };
-        let wait = self.evictions_from(id) - self.now;
+        let wait = self.evictions_on(id, grounds) - self.now;
         let figures = match grounds.reserved_by {
             Some(owner) => format!("it is within the reservation of {}", self.pools[owner].spec.path),
             None if grounds.claim <= Claim::Entitled => figures,
+            None if grounds.is_only_behind() => "other pools hold more than its own for their shares".to_owned(),
             None => "it outranks runs of its own pool".to_owned(),
         };
         let subject = if unit.is_gang { "the whole gang" } else { "its next task" };
         Some(match Planner::new(line).next(self, grounds) {
             Some((_, victims)) if victims.is_empty() => return None,
+            Some(_) if self.reclaims.is_closed() => {
+                let message = format!(
+                    "{figures}, but no victims were found when that was due; they are looked for again once a job or a host changes"
+                );
+                Reason::new("no_victims", message)
+            }
             Some((_, victims)) => {
                 let message = format!(
                     "{figures}; evictions begin in {wait:#} unless room comes free first: {} for {subject}",

@@ -116,6 +116,7 @@ impl Scheduler {
         let (line, since) = (self.holds[id].line, self.holds[id].since);
         let waited = self.now - since;
         if waited >= OVERDUE && self.holds[id].start().is_none() {
+            self.close_reclaims_if_at_rest();
             let stuck =
                 self.holds[id].ready.iter().filter(|&&(ready, _)| ready == super::UNKNOWN).map(|&(_, host)| host);
             let stuck: Vec<_> = stuck.take(FEW_HOSTS).collect();

@@ -8,7 +8,7 @@ use super::HoldId;
 use crate::{
     Scheduler,
     hosts::{Grant, HostId, Load},
-    placement::{Seat, Shape},
+    placement::{Misfit, Seat, Shape},
     queue::LineId,
     runs::Run,
 };
@@ -164,6 +164,10 @@ impl Scheduler {
         let (host, job) = (&self.hosts[id], &self.jobs[&self.queue[line].first().job].definition);
         let engine = &self.engines[host.engine.0].info;
         if !host.is_up() || shape.is_welcome(host, engine).is_err() {
+            return Vec::new();
+        }
+        // It waits for one of its own runs to end, which will leave it the room.
+        if !self.queue[line].unit.is_gang && shape.misfit(host, engine) == Some(Misfit::PerHost) {
             return Vec::new();
         }
         let mut load = host.load.clone();

@@ -174,12 +174,15 @@ impl Scheduler {
             // An emptied map keeps its memory.
             job.filed.lines = BTreeMap::new();
         }
-        self.queue[line].units = self.queue[line].units - before + count;
+        self.queue.set_units(line, self.queue[line].units - before + count);
         self.trim_holds(line);
         if count == 0 {
             self.queue.leave(line, rank);
             self.queue.pool_changed(pool, &self.pools);
         } else if count > before {
+            if !self.is_launching {
+                self.reclaims.reopen();
+            }
             self.consider_reclaiming(pool);
         }
     }

@@ -73,6 +73,10 @@ impl Shape {
         Resources { disk: resources.disk.saturating_add(self.new_disk), ..resources }
     }
 
+    pub(crate) fn most_per_host(&self) -> Option<u32> {
+        self.placements.iter().filter_map(|placement| placement.max_per_host).min()
+    }
+
     pub(crate) fn suits(&self, engine: &EngineInfo) -> bool {
         self.features.are_within(engine.features)
     }
@@ -129,8 +133,10 @@ impl Shape {
                 .all(|placement| holds(placement, &host.labels, Some(load))),
             Misfit::Neighbours,
         )?;
-        let most = self.placements.iter().filter_map(|placement| placement.max_per_host).min();
-        require(most.zip(self.owner).is_none_or(|(most, job)| load.runs_of(job) < most), Misfit::PerHost)?;
+        require(
+            self.most_per_host().zip(self.owner).is_none_or(|(most, job)| load.runs_of(job) < most),
+            Misfit::PerHost,
+        )?;
         require(load.runs < host.most_runs, Misfit::RunLimit)?;
         let resources = engine.grant(self.needs);
         short_of(self.with_volumes(resources), room).map_or(Ok(()), |resource| Err(Misfit::Short(resource)))?;

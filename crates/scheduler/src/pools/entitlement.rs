@@ -21,10 +21,19 @@ impl Pool {
         }
     }
 
-    /// What a leaf's firm and revocable work hold and wait for.
+    /// What a leaf's firm and revocable work hold and wait for, as far as it could run.
     pub(super) fn wants(&self) -> (Resources, Resources) {
-        let firm = self.usage.all - self.usage.revocable + self.demand.firm.clamped();
-        (firm, (self.usage.revocable + self.demand.revocable.clamped()).least(self.slack_limit()))
+        let demand = self.demand - self.impossible;
+        let vacancies = self.spec.max_running.map_or(u64::MAX, |most| u64::from(most).saturating_sub(self.usage.runs));
+        let startable = |waiting: Resources| match vacancies {
+            0 => Resources::ZERO,
+            _ if vacancies >= demand.tasks => waiting,
+            // The next tasks may be larger than the average, and must not be denied the reservation for that.
+            _ => Resources::from_fn(|resource| part(waiting[resource], vacancies, demand.tasks.into()))
+                .most(waiting.least(self.reservation - self.usage.all)),
+        };
+        let firm = self.usage.all - self.usage.revocable + startable(demand.firm.clamped());
+        (firm, (self.usage.revocable + startable(demand.revocable.clamped())).least(self.slack_limit()))
     }
 }
 
@@ -105,11 +114,12 @@ impl Pools {
     }
 
     fn restake(&mut self, id: PoolId) {
-        let pool = &self[id];
+        let pool = &self.all[id.0 as usize];
         let want = match pool.wants() {
             (firm, revocable) if pool.children.is_empty() => firm + revocable,
             _ => pool.children.iter().map(|child| self.stakes[child.0 as usize].want).sum(),
         };
+        self.shares.note(id, pool, want != Resources::ZERO);
         self.stakes[id.0 as usize] = Stake {
             want: if pool.spec.is_static { want.most(pool.reservation) } else { want }.least(pool.limit),
             // Revocable CPU has no reservations. What is allocated is kept.
@@ -157,6 +167,10 @@ impl Scheduler {
         let changed = self.pools.entitle(capacity);
         (self.pools.changes, self.pools.refreshed) = (0, self.now);
         self.entitlements_changed(&changed, is_resized);
+        if !self.pools.is_undivided() {
+            let rescaled = self.pools.shares.rescale(capacity);
+            self.shares_changed(&rescaled);
+        }
     }
 
     /// When they are next to be worked out, if anything has changed.
@@ -166,7 +180,10 @@ impl Scheduler {
             _ if self.hosts.worth.clamped() != pools[ROOT].entitlement && pools.all.len() <= FEW_POOLS => {
                 Some(self.now)
             }
-            0 if self.hosts.worth.clamped() == pools[ROOT].entitlement => None,
+            // A launch changes no entitlement, but it does raise its pool's level.
+            0 if self.hosts.worth.clamped() == pools[ROOT].entitlement => {
+                (!pools.stale.is_empty() && !pools.is_undivided()).then(|| pools.refreshed + LONGEST_STALE)
+            }
             // A large tree waits for several changes to each pool, so a change costs the same in any tree.
             changes if changes >= (pools.all.len() / FEW_POOLS).pow(2).min(4 * pools.all.len()) => Some(self.now),
             _ => Some(pools.refreshed + LONGEST_STALE),

@@ -3,6 +3,7 @@
 mod admission;
 mod apply;
 mod entitlement;
+mod shares;
 mod standing;
 mod usage;
 
@@ -17,6 +18,7 @@ use keirin_model::{Placement, PoolPath, PoolSpec, Resources, Time};
 
 pub(crate) use self::{
     admission::{Cap, CapKind, Capped, Outlook},
+    shares::Level,
     standing::{Claim, Standing},
     usage::{Class, Demand, Total, Usage},
 };
@@ -56,6 +58,8 @@ pub(crate) struct Pool {
     // Only leaves have these.
     pub(crate) jobs: usize,
     pub(crate) demand: Demand,
+    /// The part of that which no host welcomes, or which is too large for one of its pools.
+    pub(crate) impossible: Demand,
     /// Its preemptible runs that are not stopping.
     pub(crate) evictable: BTreeSet<Seniority>,
     pub(crate) evictable_with_gpus: BTreeSet<Seniority>,
@@ -80,6 +84,7 @@ impl Pool {
             entitlement: Resources::ZERO,
             jobs: 0,
             demand: Demand::default(),
+            impossible: Demand::default(),
             evictable: BTreeSet::new(),
             evictable_with_gpus: BTreeSet::new(),
             grievance: Grievance::default(),
@@ -116,6 +121,7 @@ pub(crate) struct Pools {
     by_path: BTreeMap<PoolPath, PoolId>,
     /// By pool.
     stakes: Vec<entitlement::Stake>,
+    pub(crate) shares: shares::Shares,
     /// Those whose stakes are out of date.
     stale: Vec<PoolId>,
     /// How often a pool's wants have changed since entitlements were worked out, and when that was.
@@ -130,6 +136,7 @@ impl Pools {
             all: vec![root],
             by_path: BTreeMap::from([(PoolPath::root(), ROOT)]),
             stakes: Vec::new(),
+            shares: Default::default(),
             stale: Vec::new(),
             changes: 0,
             refreshed: Time(0),
@@ -182,6 +189,7 @@ impl Pools {
 
     fn mark_all_stale(&mut self) {
         self.stakes.resize_with(self.all.len(), Default::default);
+        self.shares.resize(self.all.len());
         (0..self.all.len() as u32).for_each(|id| self.mark_stale(PoolId(id)));
     }
 

@@ -2,7 +2,7 @@
 
 use keirin_model::{Resource, Resources};
 
-use super::Pool;
+use super::{Level, Pool, PoolId, Pools};
 
 /// The strongest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +22,10 @@ pub(crate) struct Standing {
     /// Of those that borrow, the ones that have the least go first, and so too of those that do not.
     borrows: Option<Claim>,
     is_unreserved: bool,
+    /// Of no account within a reservation.
+    level: Level,
     /// As [`Pool::fullness`] gives it.
-    pub(crate) fullness: u64,
+    fullness: u64,
 }
 
 impl Pool {
@@ -64,11 +66,16 @@ impl Pool {
             .max()
             .unwrap_or(0)
     }
+}
 
-    pub(crate) fn standing(&self, needs: Resources) -> Standing {
-        let claim = self.claim(self.usage.all, needs);
+impl Pools {
+    pub(crate) fn standing(&self, id: PoolId, needs: Resources) -> Standing {
+        let pool = &self[id];
+        let claim = pool.claim(pool.usage.all, needs);
         let borrows = (claim > Claim::Entitled).then_some(claim);
-        let held = if borrows.is_some() { self.usage.all + needs } else { self.usage.all };
-        Standing { borrows, is_unreserved: claim != Claim::Reserved, fullness: self.fullness(held, needs.present()) }
+        let held = if borrows.is_some() { pool.usage.all + needs } else { pool.usage.all };
+        let is_unreserved = claim != Claim::Reserved;
+        let level = if is_unreserved { self.shares.level(id, held, needs) } else { Level::default() };
+        Standing { borrows, is_unreserved, level, fullness: pool.fullness(held, needs.present()) }
     }
 }

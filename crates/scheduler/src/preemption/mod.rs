@@ -10,7 +10,7 @@ use keirin_model::{Duration, EndReason, Time};
 pub(crate) use self::plan::Planner;
 use crate::{
     Scheduler,
-    pools::{Claim, PoolId, ROOT},
+    pools::{Claim, Level, PoolId, ROOT},
     queue::{LineId, State},
     timers::Timer,
 };
@@ -27,17 +27,24 @@ const RETRY: Duration = Duration::seconds(1);
 const VAIN_EFFORT: u64 = 10;
 /// With more lines than this, a pool's grievance is looked at only once in each [`RETRY`].
 const CROWD: usize = 256;
+/// A borrower waits this many preemption delays, with no task started, before runs are evicted for it. Where tasks come
+/// and go, the queue evens pools out by itself and loses no work.
+const BORROWERS_DELAYS: u64 = 4;
 const LONGEST_BACKOFF: Duration = Duration::minutes(10);
 
 /// A pool's wait for what it is due.
 #[derive(Clone, Default)]
 pub(crate) struct Grievance {
     since: Option<Time>,
+    /// Since when it has been a borrower that holds less for its share than others, and has started nothing unaided.
+    behind_since: Option<Time>,
     not_before: Time,
     /// How often in a row the room that was made for it went to others.
     setbacks: u32,
     timer: Option<Time>,
     looked: Option<Time>,
+    /// A search for victims has failed since it began.
+    is_unmet: bool,
 }
 
 #[derive(Clone, Default)]
@@ -47,11 +54,42 @@ pub(crate) struct Reclaims {
     stymied: BTreeSet<PoolId>,
     /// Runs that others were evicted for since the last input. They are not evicted in turn, so evictions stop.
     winners: BTreeSet<u64>,
+    /// How many of those were evicted all the same, since a third pool came to share what two had divided.
+    winners_evicted: usize,
+    /// Pools that are due room by reservation or entitlement, and may yet find victims. Borrowers wait for them, or
+    /// they would take what these are about to take back.
+    pressing: BTreeSet<PoolId>,
+    /// All that was due has been done or found impossible, and nothing has happened since but reviews of holds.
+    is_closed: bool,
 }
 
 impl Reclaims {
     pub(crate) fn has_work(&self) -> bool {
         !self.to_consider.is_empty()
+    }
+
+    /// A pool that has a grievance already is looked at again anyway.
+    pub(crate) fn consider_if_content(&mut self, pool: PoolId, grievance: &Grievance) {
+        self.to_consider.extend((grievance.since.is_none() && grievance.behind_since.is_none()).then_some(pool));
+    }
+
+    /// Something has happened that may call for evictions.
+    pub(crate) fn reopen(&mut self) {
+        if mem::take(&mut self.is_closed) {
+            self.to_consider.extend(mem::take(&mut self.stymied));
+        }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    fn set_pressing(&mut self, pool: PoolId, is_pressing: bool) {
+        if is_pressing {
+            self.pressing.insert(pool);
+        } else if self.pressing.remove(&pool) && self.pressing.is_empty() {
+            self.to_consider.extend(mem::take(&mut self.stymied));
+        }
     }
 }
 
@@ -66,13 +104,38 @@ pub(crate) struct Grounds {
     pub(crate) outranks: bool,
     /// Revocable work in its own pool, which has only what firm work leaves.
     displaces_revocable: bool,
+    /// Its pool's level with the unit, if another pool may be above that.
+    level: Option<Level>,
+}
+
+impl Grounds {
+    /// Whether its pool is due the room by its reservation or its entitlement.
+    fn is_due(&self) -> bool {
+        self.claim <= Claim::Entitled || self.reserved_by.is_some()
+    }
+
+    /// Whether it is a borrower whose only case is that others hold more for their shares.
+    pub(crate) fn is_only_behind(&self) -> bool {
+        !(self.is_due() || self.outranks || self.displaces_revocable)
+    }
 }
 
 impl Scheduler {
     /// Something happened that the scheduler did not bring about by evicting.
     pub(crate) fn note_input(&mut self) {
         self.reclaims.winners.clear();
+        self.reclaims.winners_evicted = 0;
+        self.reclaims.reopen();
         self.retry_stymied();
+    }
+
+    /// An overdue hold is about to move, and will again at doubling intervals. Each move may let a task in or change
+    /// which victims would do. If that could start evictions, they would come hours after anything that users saw.
+    pub(crate) fn close_reclaims_if_at_rest(&mut self) {
+        let root = &self.pools[ROOT];
+        self.reclaims.is_closed |= !self.reclaims.has_work()
+            && root.promised.runs + root.leaving.runs == 0
+            && self.pools.iter().all(|(_, pool)| pool.grievance.timer.is_none());
     }
 
     pub(crate) fn retry_stymied(&mut self) {
@@ -90,6 +153,8 @@ impl Scheduler {
         if let Some(serials) = winner {
             self.reclaims.winners.extend(serials);
             self.pools[pool].grievance.setbacks = 0;
+        } else if let Some(since) = &mut self.pools[pool].grievance.behind_since {
+            *since = self.now;
         }
         if self.pools[pool].grievance.since.is_some() {
             self.consider_reclaiming(pool);
@@ -129,12 +194,20 @@ impl Scheduler {
             above != ROOT && self.pools[above].is_reserved(self.pools[above].usage_soon().all + needs.all, needs.all)
         };
         let reserved_by = self.pools.lineage(line.pool).find(has_room).filter(|_| !self.pools.is_undivided());
-        (claim <= Claim::Entitled || reserved_by.is_some() || outranks || displaces_revocable).then_some(Grounds {
-            claim,
-            reserved_by,
-            outranks,
-            displaces_revocable,
-        })
+        let level =
+            self.is_behind_in_share(id).then(|| self.pools.shares.level(line.pool, held.all + needs.all, needs.all));
+        let grounds = Grounds { claim, reserved_by, outranks, displaces_revocable, level };
+        (level.is_some() || !grounds.is_only_behind()).then_some(grounds)
+    }
+
+    /// Whether some pool would still be above the line's own, once that had one more unit.
+    pub(crate) fn is_behind_in_share(&self, id: LineId) -> bool {
+        let (line, shares) = (&self.queue[id], &self.pools.shares);
+        let (held, needs) = (self.pools[line.pool].usage_soon().all, line.unit.usage.all);
+        let is_at_own_cap = matches!(line.state, State::Capped { cap, .. } if cap.pool == line.pool);
+        !self.pools.is_undivided()
+            && !is_at_own_cap
+            && shares.level(line.pool, held + needs, needs) < shares.highest(needs)
     }
 
     /// From when on runs may be evicted for this pool.
@@ -143,8 +216,23 @@ impl Scheduler {
         (grievance.since.unwrap_or(self.now) + self.preemption.delay).max(grievance.not_before)
     }
 
+    /// The same for a borrower that is only behind in its share.
+    pub(crate) fn evening_out_from(&self, pool: PoolId) -> Time {
+        let (grievance, delay) =
+            (&self.pools[pool].grievance, self.preemption.delay.0.saturating_mul(BORROWERS_DELAYS));
+        (grievance.behind_since.unwrap_or(self.now) + Duration(delay)).max(grievance.not_before)
+    }
+
+    pub(crate) fn evictions_on(&self, pool: PoolId, grounds: Grounds) -> Time {
+        if grounds.is_only_behind() { self.evening_out_from(pool) } else { self.evictions_from(pool) }
+    }
+
     pub(crate) fn reclaim_next(&mut self) {
         let Some(pool) = self.reclaims.to_consider.pop_first() else { return };
+        if self.reclaims.is_closed {
+            self.reclaims.stymied.insert(pool);
+            return;
+        }
         if let Some(again) = self.pools[pool]
             .grievance
             .looked
@@ -157,18 +245,31 @@ impl Scheduler {
             };
         }
         self.pools[pool].grievance.looked = Some(self.now);
-        let is_aggrieved = self.queue.lines_of(pool).take(DEPTH).any(|line| self.grounds(line).is_some());
+        let (mut is_aggrieved, mut is_due, mut is_behind) = (false, false, false);
+        for grounds in self.queue.lines_of(pool).take(DEPTH).filter_map(|line| self.grounds(line)) {
+            is_behind |= grounds.is_only_behind();
+            is_aggrieved |= !grounds.is_only_behind();
+            is_due = grounds.is_due();
+            if is_aggrieved {
+                break;
+            }
+        }
         // Its next tasks must not wait out the delay again while the first are still being made room for.
         let is_being_served = self.pools[pool].promised.runs > 0;
-        let since = &mut self.pools[pool].grievance.since;
-        *since = if is_aggrieved { since.or(Some(self.now)) } else { since.filter(|_| is_being_served) };
-        let due = Some(self.evictions_from(pool)).filter(|_| is_aggrieved);
-        self.timers.reset(
-            Timer::Reclaim(pool),
-            &mut self.pools[pool].grievance.timer,
-            due.filter(|&due| due > self.now),
-        );
-        if due.is_some_and(|due| due <= self.now) {
+        let grievance = &mut self.pools[pool].grievance;
+        let carry_on = |since: Option<Time>, holds: bool| {
+            if holds { since.or(Some(self.now)) } else { since.filter(|_| is_being_served) }
+        };
+        grievance.since = carry_on(grievance.since, is_aggrieved);
+        // The search for grounds may have stopped short of a line that is only behind.
+        grievance.behind_since = carry_on(grievance.behind_since, is_behind || is_aggrieved && grievance.is_unmet);
+        grievance.is_unmet &= is_aggrieved;
+        self.reclaims.set_pressing(pool, is_due && !grievance.is_unmet);
+        let is_behind = is_behind || grievance.is_unmet;
+        let dues = [is_aggrieved.then(|| self.evictions_from(pool)), is_behind.then(|| self.evening_out_from(pool))];
+        let next = dues.into_iter().flatten().filter(|&due| due > self.now).min();
+        self.timers.reset(Timer::Reclaim(pool), &mut self.pools[pool].grievance.timer, next);
+        if dues.into_iter().flatten().any(|due| due <= self.now) {
             self.refresh_stale_entitlements();
             self.reclaim(pool);
         }
@@ -176,7 +277,7 @@ impl Scheduler {
 
     fn reclaim(&mut self, pool: PoolId) {
         let (mut budget, mut failed, mut failures) = (UNITS_A_STEP, BTreeSet::new(), 0);
-        let mut effort = 0;
+        let (mut effort, mut defers, mut is_unmet) = (0, false, false);
         for line in self.queue.lines_of(pool).take(DEPTH).collect::<Vec<_>>() {
             let unit = self.queue[line].unit.clone();
             if failures >= MOST_FAILURES || failed.contains(&unit) {
@@ -184,6 +285,11 @@ impl Scheduler {
             }
             let mut planner = Planner::new(line);
             while let Some(grounds) = self.grounds(line) {
+                let must_yield = grounds.is_only_behind() && self.reclaims.pressing.iter().any(|&other| other != pool);
+                if must_yield || self.evictions_on(pool, grounds) > self.now {
+                    defers = true;
+                    break;
+                }
                 let Some((seats, victims)) = planner.next(self, grounds) else {
                     let is_welcome = |host: &crate::hosts::Host| {
                         unit.members[0].0.is_welcome(host, &self.engines[host.engine.0].info).is_ok()
@@ -191,6 +297,7 @@ impl Scheduler {
                     failures += usize::from(self.hosts.iter().any(|(_, host)| is_welcome(host)));
                     failed.insert(unit);
                     effort += planner.effort.get();
+                    is_unmet |= !grounds.is_only_behind();
                     break;
                 };
                 let graces =
@@ -213,6 +320,16 @@ impl Scheduler {
                 }
             }
         }
+        if self.evictions_from(pool) <= self.now {
+            self.pools[pool].grievance.is_unmet = is_unmet;
+            self.reclaims.set_pressing(pool, false);
+        }
+        if !failed.is_empty() && self.evening_out_from(pool) <= self.now && self.pools[pool].promised.runs == 0 {
+            self.pools[pool].grievance.behind_since = Some(self.now);
+        }
+        if defers {
+            self.reclaims.stymied.insert(pool);
+        }
         if !failed.is_empty() {
             self.reclaims.to_consider.remove(&pool);
             self.reclaims.stymied.insert(pool);
@@ -226,6 +343,7 @@ impl Scheduler {
         let (job, for_job) = (self.runs[&serial].record.id.task.job, self.queue[for_line].first().job);
         let pool = self.jobs[&job].pool;
         self.pools[pool].preemptions += 1;
+        self.reclaims.winners_evicted += usize::from(self.reclaims.winners.contains(&serial));
         self.stop_run(serial, EndReason::Preempted, Some(for_job));
         self.job_changed(job);
     }

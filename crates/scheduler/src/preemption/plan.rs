@@ -12,7 +12,7 @@ use crate::{
     Scheduler,
     hosts::{Grant, HostId, Load},
     placement::{Seat, Shape},
-    pools::{CapKind, Outlook, PoolId},
+    pools::{CapKind, Level, Outlook, PoolId},
     queue::LineId,
     runs::Run,
 };
@@ -41,7 +41,7 @@ struct Draft {
 struct Clearing {
     seat: Seat,
     victims: Vec<u64>,
-    cost: ([bool; 4], i32, usize, Reverse<u64>, Reverse<u64>),
+    cost: ([bool; 4], i32, usize, Reverse<Level>, Reverse<u64>),
 }
 
 impl Planner {
@@ -53,6 +53,9 @@ impl Planner {
     pub(crate) fn next(&mut self, scheduler: &mut Scheduler, grounds: Grounds) -> Option<(Vec<Seat>, Vec<u64>)> {
         let unit = scheduler.queue[self.line].unit.clone();
         let debtors = scheduler.debtors(self.line, grounds);
+        if debtors.is_empty() && grounds.is_only_behind() && !scheduler.has_evicted_for(self.line) {
+            return None;
+        }
         if debtors.is_empty()
             && scheduler.pools[crate::pools::ROOT].leaving.runs == 0
             && scheduler.cap_on(self.line, Outlook::Now).is_none()
@@ -64,15 +67,30 @@ impl Planner {
         // A gang keeps to one engine, and one task takes the best of all.
         let engines: Vec<_> =
             if unit.is_gang { (0..scheduler.engines.len()).map(|id| Some(EngineId(id))).collect() } else { vec![None] };
-        let plans = engines.into_iter().filter_map(|engine| {
-            let mut draft = Draft::default();
-            let seats = self.draft(scheduler, grounds, &debtors, engine, &mut draft);
-            draft.victims.iter().for_each(|&victim| scheduler.book_leaving(victim, false));
-            Some((seats?, draft.victims))
-        });
+        let plans = engines
+            .into_iter()
+            .filter_map(|engine| self.try_draft(scheduler, grounds, &debtors, engine, Draft::default()));
         let (seats, victims) = plans.min_by_key(|(_, victims)| victims.len())?;
+        // Room that comes free anyway goes by the queue, where those that are due it come before a borrower.
+        if victims.is_empty() && grounds.is_only_behind() && !scheduler.has_evicted_for(self.line) {
+            return None;
+        }
         self.open.get_or_insert_default().extend(victims.iter().map(|victim| scheduler.runs[victim].host));
         Some((seats, victims))
+    }
+
+    /// Fills in a draft, and puts the books back as they were.
+    fn try_draft(
+        &mut self,
+        scheduler: &mut Scheduler,
+        grounds: Grounds,
+        debtors: &[PoolId],
+        engine: Option<EngineId>,
+        mut draft: Draft,
+    ) -> Option<(Vec<Seat>, Vec<u64>)> {
+        let seats = self.draft(scheduler, grounds, debtors, engine, &mut draft);
+        draft.victims.iter().for_each(|&victim| scheduler.book_leaving(victim, false));
+        Some((seats?, draft.victims))
     }
 
     fn draft(
@@ -320,7 +338,7 @@ impl Planner {
                 [worst.breaks_budget, worst.is_service, worst.is_own, worst.is_entitled],
                 worst.priority,
                 victims.len(),
-                worst.fullness,
+                worst.level,
                 worst.serial,
             ),
             victims,

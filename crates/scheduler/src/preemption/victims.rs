@@ -7,10 +7,14 @@ use keirin_model::{Resource, Resources};
 use super::Grounds;
 use crate::{
     Scheduler,
-    pools::{Claim, Pool, PoolId},
+    pools::{Claim, Level, Pool, PoolId},
     queue::LineId,
     runs::Run,
 };
+
+/// Since the last input, no more winners of evictions are evicted in turn than this many for each live run. Evening out
+/// ends by itself long before; this is what makes sure.
+const MOST_ROUNDS: usize = 4;
 
 /// The run to evict first sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +27,7 @@ pub(super) struct Harm {
     pub(super) is_entitled: bool,
     pub(super) priority: i32,
     /// Of its pool.
-    pub(super) fullness: Reverse<u64>,
+    pub(super) level: Reverse<Level>,
     pub(super) serial: Reverse<u64>,
 }
 
@@ -39,17 +43,21 @@ impl Scheduler {
         serials.filter(|serial| self.runs[serial].record.stop.is_none()).collect()
     }
 
-    /// The pools that may have runs to evict for this line, the fullest first and its own last.
+    /// The pools that may have runs to evict for this line: those over their entitlement first, then by level, and its own last.
     pub(super) fn debtors(&self, line: LineId, grounds: Grounds) -> Vec<PoolId> {
         let (own, needs) = (self.queue[line].pool, self.queue[line].unit.usage.all);
         let others = self.pools.iter().filter(|&(id, pool)| id != own && !pool.evictable.is_empty());
         let is_over =
             |pool: &Pool| (pool.usage.all - pool.leaving.all - pool.entitlement).least(needs) != Resources::ZERO;
-        let owes = |pool: &Pool| grounds.reserved_by.is_some() || grounds.claim <= Claim::Entitled && is_over(pool);
-        let mut pools: Vec<_> = others.filter(|(_, pool)| owes(pool)).map(|(id, _)| id).collect();
-        pools.sort_by_cached_key(|&id| {
-            Reverse(self.pools[id].fullness(self.pools[id].usage.all - self.pools[id].leaving.all, needs.present()))
-        });
+        let level =
+            |id: PoolId| self.pools.shares.level(id, self.pools[id].usage.all - self.pools[id].leaving.all, needs);
+        let owes = |&(id, pool): &(PoolId, &Pool)| {
+            grounds.reserved_by.is_some()
+                || grounds.claim <= Claim::Entitled && is_over(pool)
+                || grounds.level.is_some_and(|ours| ours < level(id))
+        };
+        let mut pools: Vec<_> = others.filter(owes).map(|(id, _)| id).collect();
+        pools.sort_by_cached_key(|&id| Reverse((is_over(&self.pools[id]), level(id))));
         pools.extend((grounds.outranks || grounds.displaces_revocable).then_some(own));
         pools
     }
@@ -70,18 +78,18 @@ impl Scheduler {
     ) -> Option<Harm> {
         let serial = run.record.id.serial;
         let charge = run.charge.filter(|charge| charge.is_evictable() && run.record.stop.is_none())?;
-        (!self.reclaims.winners.contains(&serial)).then_some(())?;
         let (claimant, pool) = (&self.queue[line], &self.pools[charge.pool]);
         let (needs, held) = (claimant.unit.usage.all, pool.usage.all - pool.leaving.all - spent);
         let is_own = charge.pool == claimant.pool;
         let over = (held - pool.entitlement).least(needs).least(run.record.resources).present();
         // The victim's pools, up to where the two branches of the tree meet.
-        let mut branch = self
-            .pools
-            .lineage(charge.pool)
-            .take_while(|&above| self.pools.lineage(claimant.pool).all(|ours| ours != above));
-        let mut is_reserved = || {
-            branch.any(|above| {
+        let branch = || {
+            self.pools
+                .lineage(charge.pool)
+                .take_while(|&above| self.pools.lineage(claimant.pool).all(|ours| ours != above))
+        };
+        let is_reserved = || {
+            branch().any(|above| {
                 self.pools[above].is_reserved(
                     self.pools[above].usage.all - self.pools[above].leaving.all - spent,
                     run.record.resources,
@@ -98,8 +106,9 @@ impl Scheduler {
             !run.waited_its_turn && (ours == 0 || pool.fullness(held - lost, over.clone()) > ours)
         };
         let is_entitled = over.clone().next().is_none();
-        let is_fair =
-            match grounds.reserved_by.filter(|&owner| self.pools.lineage(charge.pool).all(|above| above != owner)) {
+        let is_winner = self.reclaims.winners.contains(&serial);
+        let is_fair = !is_winner
+            && match grounds.reserved_by.filter(|&owner| self.pools.lineage(charge.pool).all(|above| above != owner)) {
                 _ if is_own => {
                     grounds.outranks && charge.priority < claimant.first().priority.0
                         || grounds.displaces_revocable && charge.class.is_revocable
@@ -113,6 +122,7 @@ impl Scheduler {
                 }
                 None => grounds.claim <= Claim::Entitled && !is_entitled && !is_reserved() && evens_out(),
             };
+        let is_fair = is_fair || !is_own && self.stays_ahead(run, line, grounds, held, is_winner) && !is_reserved();
         let (job, is_service) = (|| &self.jobs[&run.record.id.task.job], charge.kind == keirin_model::JobKind::Service);
         let also =
             || doomed.iter().filter(|other| self.runs[other].record.id.task.job == run.record.id.task.job).count();
@@ -125,9 +135,34 @@ impl Scheduler {
             is_own,
             is_entitled,
             priority: charge.priority,
-            fullness: Reverse(pool.fullness(held, needs.present())),
+            level: Reverse(self.pools.shares.level(charge.pool, held, needs)),
             serial: Reverse(serial),
         })
+    }
+
+    /// Whether the run's pool, which holds `held`, would without it still hold as much for its share as the line's pool
+    /// would with its unit. That is fair whatever the two are entitled to, since they want the same host.
+    fn stays_ahead(&self, run: &Run, line: LineId, grounds: Grounds, held: Resources, is_winner: bool) -> bool {
+        let Some((ours, charge)) = grounds.level.zip(run.charge).filter(|_| !run.waited_its_turn) else { return false };
+        let (shares, claimant) = (&self.pools.shares, &self.queue[line]);
+        let (needs, contested) = (claimant.unit.usage.all, claimant.unit.usage.all.least(run.record.resources));
+        if !ours.is_at_most(shares.level(charge.pool, held - run.record.resources, contested)) {
+            return false;
+        }
+        let lost: Resources = self.casualties(run).iter().map(|serial| self.runs[serial].record.resources).sum();
+        // Otherwise it would go before the borrower in the queue, and could evict it in turn.
+        let would_be_due =
+            grounds.claim > Claim::Entitled && self.pools[charge.pool].claim(held - lost, lost) <= Claim::Entitled;
+        // Pools could go round in a circle if each were measured in another resource, so a winner is weighed in CPU too.
+        let may_lose_again = || {
+            let cpu = Resources { cpu: contested.cpu, ..Resources::ZERO };
+            let ours = shares.level(claimant.pool, self.pools[claimant.pool].usage_soon().all + needs, cpu);
+            ours.is_at_most(shares.level(charge.pool, held - lost, cpu))
+                && self.reclaims.winners_evicted < MOST_ROUNDS * self.runs.len()
+        };
+        ours.is_at_most(shares.level(charge.pool, held - lost, contested))
+            && !would_be_due
+            && (!is_winner || may_lose_again())
     }
 
     /// Whether `pool`, and each above it that `other` is not in, holds more of this than it reserves.

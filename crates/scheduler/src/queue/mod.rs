@@ -23,7 +23,7 @@ use crate::{
     holds::HoldId,
     hosts::HostId,
     placement::{Unit, Welcomes},
-    pools::{Cap, Claim, PoolId, Pools},
+    pools::{Cap, Claim, Demand, PoolId, Pools},
     set,
 };
 
@@ -127,6 +127,9 @@ pub(crate) struct Queue {
     capped: BTreeSet<(Cap, bool, Rank, LineId)>,
     barred: BTreeSet<LineId>,
     unwelcome: BTreeSet<LineId>,
+    /// For each pool, what its barred and unwelcome lines ask for, and the pools for which that has changed.
+    impossible: BTreeMap<PoolId, Demand>,
+    impossible_changed: BTreeSet<PoolId>,
     /// Pools whose caps may have room for the first line that waits at each.
     loosened: BTreeSet<PoolId>,
     announcements: u64,
@@ -200,6 +203,22 @@ impl Queue {
         self.file_by_state(id, true);
     }
 
+    pub(crate) fn set_units(&mut self, id: LineId, units: u64) {
+        self.count_impossible(id, false);
+        self[id].units = units;
+        self.count_impossible(id, true);
+    }
+
+    fn count_impossible(&mut self, id: LineId, is_in: bool) {
+        let line = &self[id];
+        if matches!(line.state, State::Barred | State::Unwelcome) {
+            let (pool, demand) = (line.pool, Demand::new(&line.unit.usage, line.units));
+            let sum = self.impossible.entry(pool).or_default();
+            *sum = if is_in { *sum + demand } else { *sum - demand };
+            self.impossible_changed.insert(pool);
+        }
+    }
+
     fn change(&mut self, id: LineId, change: impl FnOnce(&mut Line)) {
         self.file(id, false);
         change(&mut self[id]);
@@ -230,6 +249,7 @@ impl Queue {
             State::Barred => set(&mut self.barred, id, is_in),
             State::Unwelcome => set(&mut self.unwelcome, id, is_in),
         }
+        self.count_impossible(id, is_in);
     }
 
     /// Has every line tried again, and engines told again of those that find no room.
@@ -300,6 +320,7 @@ impl Queue {
         (0..self.lines.len() as u32).for_each(|id| again.file(LineId(id), true));
         (&again.by_pool, &again.sleepers, &again.hopeless, &again.capped, &again.barred)
             == (&self.by_pool, &self.sleepers, &self.hopeless, &self.capped, &self.barred)
+            && self.impossible.iter().all(|(pool, &sum)| again.impossible.get(pool).copied().unwrap_or_default() == sum)
             && (&again.hopeful, &again.unwelcome) == (&self.hopeful, &self.unwelcome)
             && (&again.awake.lines, &again.asleep.lines, self.by_key.len())
                 == (&self.awake.lines, &self.asleep.lines, self.by_pool.len())

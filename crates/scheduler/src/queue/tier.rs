@@ -34,7 +34,7 @@ impl Tier {
     pub(super) fn sort(&mut self, lines: &[Option<Line>], pools: &Pools) {
         while let Some(pool) = self.stale.pop_first() {
             let place = self.of(pool).next().and_then(|(is_hopeless, rank, id)| {
-                Some((is_hopeless, pools[pool].standing(lines[id.0 as usize].as_ref()?.unit.usage.all), rank.job, pool))
+                Some((is_hopeless, pools.standing(pool, lines[id.0 as usize].as_ref()?.unit.usage.all), rank.job, pool))
             });
             let before = match place {
                 Some(place) => self.places.insert(pool, place),

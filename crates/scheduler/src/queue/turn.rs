@@ -2,7 +2,7 @@
 
 use keirin_model::Time;
 
-use super::{LineId, State};
+use super::{LineId, Rank, State};
 use crate::{
     Scheduler,
     placement::Seat,
@@ -18,6 +18,7 @@ impl Scheduler {
     pub(crate) fn next_turn(&self) -> Option<Time> {
         let is_pressing = !self.queue.awake.lines.is_empty()
             || !self.queue.loosened.is_empty()
+            || !self.queue.impossible_changed.is_empty()
             || !self.hosts.gained.is_empty()
             || self.reclaims.has_work();
         let due = if is_pressing { Some(self.now) } else { self.entitlements_due() };
@@ -28,6 +29,10 @@ impl Scheduler {
     pub(crate) fn take_turn(&mut self) -> bool {
         if self.next_turn().is_none_or(|turn| turn > self.now) {
             return false;
+        }
+        while let Some(pool) = self.queue.impossible_changed.pop_first() {
+            self.pools[pool].impossible = self.queue.impossible[&pool];
+            self.pools.wants_changed(pool);
         }
         // With one pool there is no order to get right, so its entitlement can wait for a lull.
         let may_wait = self.pools.is_undivided()
@@ -113,6 +118,22 @@ impl Scheduler {
         } else {
             // The room that it waits with may be given back meanwhile.
             self.queue.announcements += 1;
+        }
+    }
+
+    /// For after the pools' levels have been worked out again.
+    pub(crate) fn shares_changed(&mut self, rescaled: &[PoolId]) {
+        for &pool in rescaled {
+            self.queue.awake.reconsider(pool);
+            self.queue.asleep.reconsider(pool);
+        }
+        // A pool may have fallen behind another through no change of its own.
+        let mut next = self.queue.by_pool.first();
+        while let Some(&(pool, _, line)) = next {
+            if self.is_behind_in_share(line) {
+                self.reclaims.consider_if_content(pool, &self.pools[pool].grievance);
+            }
+            next = self.queue.by_pool.range((pool, Rank::LAST, LineId(u32::MAX))..).next();
         }
     }
 

@@ -20,7 +20,7 @@ impl Scheduler {
     /// Whether `one` gets room that both could use.
     pub(crate) fn goes_before(&self, one: LineId, other: LineId) -> bool {
         let (one, other) = (&self.queue[one], &self.queue[other]);
-        let place = |line: &super::Line| (self.pools[line.pool].standing(line.unit.usage.all), line.first().job);
+        let place = |line: &super::Line| (self.pools.standing(line.pool, line.unit.usage.all), line.first().job);
         if one.pool == other.pool { one.first() < other.first() } else { place(one) < place(other) }
     }
 

@@ -6,7 +6,11 @@ use keirin_model::{
     record::{RunEnd, RunRecord, TaskStatus},
 };
 
-use crate::{Scheduler, jobs::Job, timers::Timer};
+use crate::{
+    Scheduler,
+    jobs::{Job, part_of},
+    timers::Timer,
+};
 
 impl Scheduler {
     pub(crate) fn end_run(&mut self, serial: u64, ending: Ending) {
@@ -32,9 +36,12 @@ impl Scheduler {
         if ending.outcome == Outcome::Refused {
             self.rest_host(run.host);
         }
-        let is_service = self.jobs.get(&run.record.id.task.job).is_some_and(|job| job.service.is_some());
+        let barred_holds = self.jobs.get(&run.record.id.task.job).is_some_and(|job| {
+            job.service.is_some()
+                || part_of(&job.parts, run.record.id.task.index).1.members[0].0.most_per_host().is_some()
+        });
         self.record_end(run.record, ending);
-        if is_service {
+        if barred_holds {
             // No room could be held where it was.
             self.queue.renew_hope();
         }

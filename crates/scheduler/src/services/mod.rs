@@ -116,6 +116,8 @@ impl Job {
 impl Scheduler {
     /// Draws every consequence of what has happened to a service's tasks.
     pub(crate) fn tend_service(&mut self, id: JobId) {
+        // Its budget may allow an eviction now.
+        self.reclaims.reopen();
         let now = self.now;
         let job = self.job_mut(id);
         while let Some((_, index)) = job.service_mut().wakes.first().copied().filter(|&(at, _)| at <= now) {

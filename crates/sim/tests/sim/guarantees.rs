@@ -8,7 +8,7 @@ use crate::{cores, job, simulate};
 
 const POOLS: [&str; 4] = ["/a/x", "/a/y", "/b", "/c"];
 
-fn dice(seed: u64) -> impl FnMut(u64) -> u64 {
+pub(crate) fn dice(seed: u64) -> impl FnMut(u64) -> u64 {
     println!("seed {seed}");
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     move |bound| random.random_range(0..bound)
@@ -86,8 +86,39 @@ fn with_no_new_input_evictions_stop() {
                 json!({"hosts": [{"count": 2, "resources": {"cpu": 8, "memory": "8G", "gpu": 2}}], "pools": pools, "jobs": jobs, "until": until}),
             )
         };
-        assert_eq!(by("6h").summary.preemptions, by("100d").summary.preemptions);
+        assert_eq!(by("30m").summary.preemptions, by("100d").summary.preemptions);
     }
+}
+
+#[test]
+fn a_task_that_a_moved_hold_lets_in_starts_no_evictions() {
+    // After 47 minutes, a review moves the hold of the first gang of /c, and /b gets the room that was held.
+    let by = |until: &str| {
+        simulate(format!(
+            "
+        hosts: [{{count: 2, resources: {{cpu: 8, memory: 8G, gpu: 2}}}}]
+        pools:
+          - {{path: /a/x, reservation: {{cpu: 4, gpu: 1}}, share: {{cpu: 2, gpu: 3}}}}
+          - {{path: /a/y, reservation: {{cpu: 4, memory: 2G, gpu: 1}}, share: {{cpu: 1, gpu: 2}}}}
+          - {{path: /b, reservation: {{cpu: 2, memory: 4G, gpu: 1}}, share: {{cpu: 2, gpu: 2}}}}
+          - {{path: /c, reservation: {{cpu: 2, memory: 2G, gpu: 1}}, share: {{cpu: 2, gpu: 1}}, preempt_lower: true}}
+        jobs:
+          - {{pool: /c, at: 16s, instances: 2, gang: 2, priority: 2, resources: {{cpu: 3, memory: 3G}}}}
+          - {{pool: /c, at: 76s, instances: 6, gang: 2, resources: {{cpu: 3, memory: 3G}}}}
+          - {{pool: /c, at: 94s, instances: 3, gang: 2, resources: {{cpu: 3, memory: 3G, gpu: 1}}}}
+          - {{pool: /c, at: 105s, instances: 3, resources: {{cpu: 2, memory: 3G}}}}
+          - {{pool: /a/x, at: 113s, instances: 2, priority: 1, resources: {{cpu: 1, memory: 1G, gpu: 1}}}}
+          - {{pool: /b, at: 186s, instances: 6, gang: 2, resources: {{cpu: 1, memory: 3G}}}}
+          - {{pool: /b, at: 189s, instances: 3, gang: 2, priority: 2, resources: {{cpu: 2, memory: 3G}}}}
+          - {{pool: /a/y, at: 218s, instances: 2, gang: 2, priority: 1}}
+          - {{pool: /b, at: 233s, instances: 6, gang: 2, priority: 2, resources: {{cpu: 2, memory: 4G, gpu: 1}}}}
+          - {{pool: /a/x, at: 246s, instances: 2, priority: 1, resources: {{cpu: 1, memory: 2G}}}}
+        until: {until}"
+        ))
+        .summary
+    };
+    let (early, late) = (by("10m"), by("100d"));
+    assert_eq!((late.preemptions, late.runs_started), (early.preemptions, early.runs_started + 1));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod cases;
 mod failures;
+mod fairness;
 mod guarantees;
 mod services;
 
