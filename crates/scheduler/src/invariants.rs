@@ -58,7 +58,7 @@ impl Scheduler {
                     host.name
                 );
                 load.add(
-                    self.jobs.get(&run.id.task.job).filter(|_| !run.replaced).map(|job| &job.definition),
+                    self.jobs.get(&run.id.task.job).filter(|_| !run.replaced).map(|job| job.version(run.version)),
                     &run.into(),
                 );
                 ensure!(

@@ -21,6 +21,9 @@ impl From<&RunRecord> for Grant {
     }
 }
 
+/// A job, and one of its versions.
+type Version = (JobId, u32);
+
 #[derive(Clone, Default)]
 pub(crate) struct Load {
     pub(crate) used: Resources,
@@ -28,8 +31,8 @@ pub(crate) struct Load {
     pub(crate) ports: PortSet,
     /// For each GPU, the thousandths of it that are used.
     gpus: Vec<u64>,
-    /// Whose runs they are, in order, and how many each.
-    jobs: VecDeque<(JobId, u32, Arc<JobDefinition>)>,
+    /// Whose runs they are, in order, and how many each. Each version of a service has labels of its own.
+    jobs: VecDeque<(Version, u32, Arc<JobDefinition>)>,
 }
 
 impl Load {
@@ -43,9 +46,9 @@ impl Load {
             self.gpus[device as usize] += grant.resources.gpu.min(1000);
         }
         if let Some(job) = job {
-            match self.place_of(job.id) {
+            match self.place_of((job.id, job.version)) {
                 Ok(at) => self.jobs[at].1 += 1,
-                Err(at) => self.jobs.insert(at, (job.id, 1, job.clone())),
+                Err(at) => self.jobs.insert(at, ((job.id, job.version), 1, job.clone())),
             }
         }
     }
@@ -56,25 +59,26 @@ impl Load {
         run.ports.iter().for_each(|port| self.ports.remove(port.range()));
         run.gpus.iter().for_each(|&device| self.gpus[device as usize] -= run.resources.gpu.min(1000));
         if !run.replaced {
-            self.disown(run.id.task.job);
+            self.disown(run);
         }
     }
 
-    /// One of the job's runs no longer counts as the job's.
-    pub(crate) fn disown(&mut self, job: JobId) {
-        match self.place_of(job) {
+    /// The run no longer counts as its job's.
+    pub(crate) fn disown(&mut self, run: &RunRecord) {
+        match self.place_of((run.id.task.job, run.version)) {
             Ok(at) if self.jobs[at].1 > 1 => self.jobs[at].1 -= 1,
             Ok(at) => _ = self.jobs.remove(at),
             Err(_) => {}
         }
     }
 
-    fn place_of(&self, job: JobId) -> Result<usize, usize> {
-        self.jobs.binary_search_by_key(&job, |&(other, ..)| other)
+    fn place_of(&self, version: Version) -> Result<usize, usize> {
+        self.jobs.binary_search_by_key(&version, |&(other, ..)| other)
     }
 
     pub(crate) fn runs_of(&self, job: JobId) -> u32 {
-        self.place_of(job).map_or(0, |at| self.jobs[at].1)
+        let first = self.jobs.partition_point(|&((other, _), ..)| other < job);
+        self.jobs.range(first..).take_while(|&&((other, _), ..)| other == job).map(|&(_, count, _)| count).sum()
     }
 
     pub(crate) fn jobs(&self) -> impl Iterator<Item = &JobDefinition> {
@@ -111,6 +115,6 @@ impl PartialEq for Load {
         let devices = self.gpus.len().max(other.gpus.len()) as u32;
         (self.used, self.runs, &self.ports, self.jobs.len()) == (other.used, other.runs, &other.ports, other.jobs.len())
             && (0..devices).all(|device| self.gpu_use(device) == other.gpu_use(device))
-            && self.jobs.iter().all(|&(job, count, _)| other.runs_of(job) == count)
+            && self.jobs.iter().zip(&other.jobs).all(|(ours, theirs)| (ours.0, ours.1) == (theirs.0, theirs.1))
     }
 }

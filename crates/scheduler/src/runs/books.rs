@@ -71,7 +71,7 @@ impl Scheduler {
                 self.pools[charge.pool].set_evictable(charge.seniority(serial), run.record.resources, true);
             }
             // Others may have waited for a task with these labels.
-            if !job.spec().labels.is_empty() {
+            if !spec.labels.is_empty() {
                 self.hosts.look_again_at(host);
             }
         }

@@ -70,7 +70,7 @@ impl Scheduler {
         if self.runs[&serial].record.stop.is_none() {
             self.book_stopping(serial);
         }
-        self.hosts.update(self.runs[&serial].host, |host| host.load.disown(task.job));
+        self.hosts.update(self.runs[&serial].host, |host| host.load.disown(&self.runs[&serial].record));
         self.hosts.look_again_at(self.runs[&serial].host);
         let run = &mut self.run_mut(serial).record;
         run.replaced = true;

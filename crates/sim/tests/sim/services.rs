@@ -33,3 +33,18 @@ fn a_hundred_thousand_steady_tasks_leave_the_scheduler_nothing_to_do() {
     // One instant to start them, and one when they have been healthy for long enough.
     assert_eq!((cores(&report, "/default", 3600), report.summary.instants), (100_000, 2));
 }
+
+#[test]
+fn with_and_apart_from_see_each_runs_own_labels_after_a_rollout() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 8}}]
+        jobs:
+          - {name: db, kind: service, instances: 2, labels: {app: old}}
+          - {name: db, kind: service, instances: 2, labels: {app: new}, at: 1m}
+          - {name: beside, at: 30m, duration: 1m, placement: {with: {app: new}}}
+          - {name: apart, at: 30m, duration: 1m, placement: {apart_from: {app: new}}}
+        until: 2h",
+    );
+    assert_eq!(["beside", "apart"].map(|name| crate::job(&report, name).started), [Some(1800.0), None]);
+}
