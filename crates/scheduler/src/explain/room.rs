@@ -36,6 +36,10 @@ impl Scheduler {
         let counts = counts.join("; ");
         let is_possible = self.plan(line, &[]).is_some() || !self.queue[line].holds.is_empty();
         let needs = match unit.is_gang {
+            true if self.queue[line].gave_up.get() => format!(
+                "the search for a way to seat its gang's {} tasks gave up, though there may be one",
+                unit.size()
+            ),
             true => format!("its gang needs {} for {} tasks at once, on one engine", unit.needs, unit.size()),
             false => format!("a task needs {}", shape.needs),
         };
@@ -45,6 +49,9 @@ impl Scheduler {
             .next_back()
             .map(|&misfit| misfit.filter(|&misfit| misfit == Misfit::Held || !tally.contains_key(&None)));
         let (code, fix) = match nearest {
+            _ if self.queue[line].gave_up.get() => {
+                ("search_limit", "make its tasks more alike, or tie some of them to hosts with `placement`")
+            }
             None => ("no_hosts", "wait for an engine to report hosts"),
             Some(Some(Misfit::Elsewhere)) => (
                 "no_hosts",

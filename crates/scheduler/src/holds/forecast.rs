@@ -8,7 +8,7 @@ use super::HoldId;
 use crate::{
     Scheduler,
     hosts::{Grant, HostId, Load},
-    placement::{Misfit, Seat, Shape},
+    placement::{Bin, Misfit, Seat, Shape},
     queue::LineId,
     runs::Run,
 };
@@ -104,7 +104,25 @@ impl Scheduler {
     /// The seats that the line's unit can have soonest. `None` if it would not fit even if all runs ended.
     pub(crate) fn plan(&self, line: LineId, shunned: &[HostId]) -> Option<Plan> {
         let engines = (0..self.engines.len()).filter(|&engine| self.queue[line].unit.suits(&self.engines[engine].info));
-        engines.filter_map(|engine| self.plan_on(line, EngineId(engine), shunned)).min_by_key(|plan| plan.at)
+        let plan = |engine| self.plan_on(line, engine, shunned).or_else(|| self.plan_by_packing(line, engine));
+        engines.map(EngineId).filter_map(plan).min_by_key(|plan| plan.at)
+    }
+
+    /// Seats a gang on hosts as they will be once all that can end has ended.
+    fn plan_by_packing(&self, line: LineId, engine: EngineId) -> Option<Plan> {
+        self.queue[line].unit.needs_packing().then_some(())?;
+        let bins = self.hosts.of_engine(engine).filter(|&id| self.hosts[id].is_up()).map(|id| {
+            let (host, mut load) = (&self.hosts[id], self.hosts[id].load.clone());
+            self.runs_by_end(id).into_iter().for_each(|(_, run)| load.remove(&run.record));
+            for &hold in host.holds.iter().filter(|&&hold| self.binds(hold, line)) {
+                self.holds[hold].add_to(&mut load, id);
+            }
+            Bin::later(host, load)
+        });
+        let mut seats = self.pack_gang(line, engine, bins)?;
+        seats.sort_by_key(|&(position, _)| position);
+        let last_ends = seats.iter().filter_map(|&(_, (host, _))| self.runs_by_end(host).last().map(|&(end, _)| end));
+        Some(Plan { at: last_ends.max().unwrap_or(self.now), seats: seats.into_iter().map(|(_, seat)| seat).collect() })
     }
 
     fn plan_on(&self, line: LineId, engine: EngineId, shunned: &[HostId]) -> Option<Plan> {

@@ -61,6 +61,11 @@ impl Hold {
     pub(crate) fn add_to(&self, load: &mut Load, host: HostId) {
         self.places[&host].0.iter().for_each(|&seat| load.add(Some(&self.job), &self.seats[seat].1));
     }
+
+    /// The same, for a launch now: its tasks are nobody's neighbours yet.
+    pub(crate) fn add_room_to(&self, load: &mut Load, host: HostId) {
+        self.places[&host].0.iter().for_each(|&seat| load.add(None, &self.seats[seat].1));
+    }
 }
 
 #[derive(Clone, Default)]
@@ -247,17 +252,20 @@ impl Scheduler {
             .fold(Usage::default(), |sum, holder| sum + holder.unit.usage)
     }
 
+    /// Whether a run of this line that starts now is over before the hold's room is needed.
+    pub(crate) fn ends_before(&self, line: LineId, hold: HoldId) -> bool {
+        let hold = &self.holds[hold];
+        // With no forecast, a run may be as long as the wait has been, which at most doubles the wait.
+        let time_left = hold.start().map_or(hold.waited, |start| start - self.now);
+        !hold.is_eviction && self.queue[line].timeout.is_some_and(|timeout| timeout <= time_left)
+    }
+
     /// Whether a task can start on this host without putting off any unit that room is held for there:
     /// it ends before that room is needed, or still fits beside the unit then.
     pub(crate) fn spares_holds(&self, line: LineId, shape: &Shape, id: HostId) -> bool {
         let host = &self.hosts[id];
-        let ends_in_time = |hold: &Hold| {
-            // With no forecast, a run may be as long as the wait has been, which at most doubles the wait.
-            let time_left = hold.start().map_or(hold.waited, |start| start - self.now);
-            !hold.is_eviction && self.queue[line].timeout.is_some_and(|timeout| timeout <= time_left)
-        };
-        let holds = host.holds.iter().filter(|&&hold| self.binds(hold, line)).map(|&hold| &self.holds[hold]);
-        let holds: Vec<_> = holds.filter(|hold| !ends_in_time(hold)).collect();
+        let holds = host.holds.iter().filter(|&&hold| self.binds(hold, line) && !self.ends_before(line, hold));
+        let holds: Vec<_> = holds.map(|&hold| &self.holds[hold]).collect();
         let Some(then) = holds.iter().map(|hold| hold.start().filter(|_| !hold.is_eviction)).min() else { return true };
         let mut load = self.load_without(id, |run| {
             run.record.stop.is_some() && !run.record.replaced || then.is_some_and(|then| self.expected_end(run) <= then)

@@ -2,6 +2,7 @@
 
 mod contest;
 mod mix;
+mod packing;
 mod ports;
 mod possible;
 mod search;
@@ -12,6 +13,7 @@ mod wishes;
 
 pub(crate) use self::{
     mix::Mix,
+    packing::{Bin, Unpacked, enough_bins, pack},
     search::Seat,
     shape::{Misfit, Shape, has_all, has_any},
     spread::Spread,

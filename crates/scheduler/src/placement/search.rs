@@ -1,10 +1,10 @@
 //! Finding hosts for a unit now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keirin_model::engine::EngineId;
 
-use super::Shape;
+use super::{Bin, Shape, Unpacked, enough_bins, pack};
 use crate::{
     Scheduler,
     hosts::{Grant, Host, HostId},
@@ -42,8 +42,48 @@ impl Scheduler {
                 Err(unseated) => missing = missing.min(unseated),
             }
         }
-        let is_uniform = unit.members.len() <= 2 && unit.needs == unit.least.times(unit.size().into());
-        Err(if is_uniform { missing } else { 1 })
+        if unit.is_mixed() {
+            missing = 1;
+        }
+        self.queue[line].gave_up.set(false);
+        let mut engines = (0..self.engines.len()).map(EngineId).filter(|_| missing == 1 && unit.needs_packing());
+        engines.find_map(|engine| self.pack_now(line, engine)).ok_or(missing)
+    }
+
+    fn pack_now(&self, line: LineId, engine: EngineId) -> Option<Vec<Seat>> {
+        let unit = &self.queue[line].unit;
+        let groups: BTreeSet<_> =
+            (0..unit.members.len()).flat_map(|member| self.groups_for(line, member).to_vec()).collect();
+        let mut seen = BTreeSet::new();
+        let hosts = groups.into_iter().flat_map(|group| self.hosts.index.roomiest(group, unit.least));
+        let bins = hosts.filter(|&id| self.hosts[id].engine == engine && seen.insert(id)).map(|id| {
+            let (host, mut load) = (&self.hosts[id], self.hosts[id].load.clone());
+            self.hosts.visits.update(|visits| visits + 1);
+            for &hold in host.holds.iter().filter(|&&hold| self.binds(hold, line) && !self.ends_before(line, hold)) {
+                self.holds[hold].add_room_to(&mut load, id);
+            }
+            Bin::now(host, load)
+        });
+        let mut seats = self.pack_gang(line, engine, bins)?;
+        seats.sort_by_key(|&(position, _)| position);
+        Some(seats.into_iter().map(|(_, seat)| seat).collect())
+    }
+
+    /// Seats the line's gang in some of these bins by [`pack`], and notes for `why` if that gave up.
+    pub(crate) fn pack_gang<'a>(
+        &self,
+        line: LineId,
+        engine: EngineId,
+        bins: impl Iterator<Item = Bin<'a>>,
+    ) -> Option<Vec<(usize, Seat)>> {
+        let (line, engine) = (&self.queue[line], &self.engines[engine.0].info);
+        if !line.unit.suits(engine) {
+            return None;
+        }
+        let packed =
+            pack(&line.unit, &self.jobs[&line.first().job].definition, engine, enough_bins(&line.unit, engine, bins));
+        line.gave_up.update(|gave_up| gave_up || packed == Err(Unpacked::GaveUp));
+        packed.ok()
     }
 
     /// Tries the tasks out on the hosts themselves, so that the index follows, and then puts all back.

@@ -77,6 +77,18 @@ impl Shape {
         self.placements.iter().filter_map(|placement| placement.max_per_host).min()
     }
 
+    /// Whether it has a `with`.
+    pub(super) fn needs_neighbours(&self) -> bool {
+        self.placements.iter().flat_map(|placement| placement.clauses()).any(|clause| !clause.with.is_empty())
+    }
+
+    /// Whether the tasks that a host has already may keep it off by `apart_from` or `max_per_host`. The stricter, the higher.
+    pub(super) fn shuns_neighbours(&self) -> u32 {
+        let mut clauses = self.placements.iter().flat_map(|placement| placement.clauses());
+        let most = if clauses.any(|clause| !clause.apart_from.is_empty()) { Some(0) } else { self.most_per_host() };
+        most.map_or(0, |most| u32::MAX - most)
+    }
+
     pub(crate) fn suits(&self, engine: &EngineInfo) -> bool {
         self.features.are_within(engine.features)
     }
@@ -114,7 +126,7 @@ impl Shape {
         })
     }
 
-    fn fit_in(
+    pub(super) fn fit_in(
         &self,
         room: Resources,
         load: &Load,

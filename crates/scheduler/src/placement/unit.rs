@@ -78,6 +78,23 @@ impl Unit {
         self.members.iter().map(|&(_, count)| count).sum()
     }
 
+    /// Whether its tasks differ in more than the port that a gang's first task gets.
+    pub(crate) fn is_mixed(&self) -> bool {
+        match &self.members[..] {
+            [_] => false,
+            [(first, _), (others, _)] => {
+                let ports = first.ports.iter().filter(|port| others.ports.contains(port) || port.name != master_port());
+                Shape { ports: ports.cloned().collect(), ..Shape::clone(first) } != **others
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether seating its tasks one after another may fail where another seating would do.
+    pub(crate) fn needs_packing(&self) -> bool {
+        self.is_gang && (self.is_mixed() || self.members[0].0.ports.len() > 1)
+    }
+
     pub(crate) fn suits(&self, engine: &EngineInfo) -> bool {
         self.features.are_within(engine.features)
     }

@@ -43,7 +43,7 @@ impl Shape {
         self.placements.iter().find_map(|placement| placement.spread.as_ref())
     }
 
-    fn label_keys(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn label_keys(&self) -> impl Iterator<Item = &String> {
         let clauses = self.placements.iter().flat_map(|placement| placement.clauses());
         clauses
             .flat_map(|clause| [&clause.require, &clause.exclude, &clause.prefer])

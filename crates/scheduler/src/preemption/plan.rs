@@ -11,7 +11,7 @@ use super::{Grounds, victims::Harm};
 use crate::{
     Scheduler,
     hosts::{Grant, HostId, Load},
-    placement::{Seat, Shape},
+    placement::{Bin, Seat, Shape},
     pools::{CapKind, Level, Outlook, PoolId},
     queue::LineId,
     runs::Run,
@@ -35,6 +35,8 @@ struct Draft {
     victims: Vec<u64>,
     doomed: BTreeSet<u64>,
     taken: BTreeMap<HostId, Vec<Grant>>,
+    /// If a gang's hosts have been chosen beforehand: each task's position and host, in the order to seat them.
+    packed: Option<Vec<(usize, HostId)>>,
 }
 
 /// A seat, and what it costs.
@@ -67,9 +69,12 @@ impl Planner {
         // A gang keeps to one engine, and one task takes the best of all.
         let engines: Vec<_> =
             if unit.is_gang { (0..scheduler.engines.len()).map(|id| Some(EngineId(id))).collect() } else { vec![None] };
-        let plans = engines
-            .into_iter()
-            .filter_map(|engine| self.try_draft(scheduler, grounds, &debtors, engine, Draft::default()));
+        let plans = engines.into_iter().filter_map(|engine| {
+            self.try_draft(scheduler, grounds, &debtors, engine, Draft::default()).or_else(|| {
+                let packed = self.pack(scheduler, grounds, &debtors, engine.filter(|_| unit.needs_packing())?)?;
+                self.try_draft(scheduler, grounds, &debtors, engine, Draft { packed: Some(packed), ..Draft::default() })
+            })
+        });
         let (seats, victims) = plans.min_by_key(|(_, victims)| victims.len())?;
         // Room that comes free anyway goes by the queue, where those that are due it come before a borrower.
         if victims.is_empty() && grounds.is_only_behind() && !scheduler.has_evicted_for(self.line) {
@@ -77,6 +82,29 @@ impl Planner {
         }
         self.open.get_or_insert_default().extend(victims.iter().map(|victim| scheduler.runs[victim].host));
         Some((seats, victims))
+    }
+
+    /// Hosts for a gang's tasks, on which they would fit if every run that may be evicted were.
+    fn pack(
+        &self,
+        scheduler: &Scheduler,
+        grounds: Grounds,
+        debtors: &[PoolId],
+        engine: EngineId,
+    ) -> Option<Vec<(usize, HostId)>> {
+        let (mut seen, nothing) = (BTreeSet::new(), Draft::default());
+        let with_victims = runs_of(scheduler, debtors.iter(), false).map(|run| run.host);
+        let hosts = self.open.iter().flatten().copied().chain(with_victims);
+        let bins = hosts.filter(|&id| scheduler.hosts[id].engine == engine && seen.insert(id)).map(|id| {
+            let (host, mut load) = (&scheduler.hosts[id], self.future_load(scheduler, id, &nothing, false));
+            self.effort.update(|effort| effort + host.runs.len() as u64);
+            let runs = host.runs.iter().map(|serial| &scheduler.runs[serial]);
+            runs.filter(|run| scheduler.may_evict(run, self.line, grounds, &[]))
+                .for_each(|run| load.remove(&run.record));
+            Bin::later(host, load)
+        });
+        let seats = scheduler.pack_gang(self.line, engine, bins)?;
+        Some(seats.into_iter().map(|(position, (host, _))| (position, host)).collect())
     }
 
     /// Fills in a draft, and puts the books back as they were.
@@ -103,8 +131,15 @@ impl Planner {
     ) -> Option<Vec<Seat>> {
         let unit = scheduler.queue[self.line].unit.clone();
         let mut seats = vec![None; unit.size() as usize];
-        for (position, member) in unit.largest_first() {
-            let shape = &unit.members[member].0;
+        let tasks = match &draft.packed {
+            Some(packed) => packed.iter().map(|&(position, host)| (position, Some(host))).collect(),
+            None => Vec::from_iter(unit.largest_first().into_iter().map(|(position, _)| (position, None))),
+        };
+        let shapes: Vec<_> =
+            unit.members.iter().flat_map(|(shape, count)| std::iter::repeat_n(shape, *count as usize)).collect();
+        for (position, host) in tasks {
+            let tied = host.map(|host| Shape { host: Some(host), ..Shape::clone(shapes[position]) });
+            let shape = tied.as_ref().unwrap_or(shapes[position]);
             let (seat, victims) = match self.free_seat(scheduler, shape, engine, draft) {
                 Some(seat) => (seat, Vec::new()),
                 None => self

@@ -65,6 +65,8 @@ pub(crate) struct Line {
     pub(crate) welcomes: Welcomes,
     /// The host at which its last search in order of hosts ended.
     pub(crate) cursor: std::cell::Cell<u32>,
+    /// The last search for a way to seat its gang reached its limit.
+    pub(crate) gave_up: std::cell::Cell<bool>,
     /// Never empty.
     pub(crate) jobs: BTreeSet<Rank>,
     /// How many units its jobs could start.
@@ -164,6 +166,7 @@ impl Queue {
             timeout,
             welcomes: Welcomes::default(),
             cursor: Default::default(),
+            gave_up: Default::default(),
             jobs,
             units: 0,
             state,

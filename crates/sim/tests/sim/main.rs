@@ -3,6 +3,7 @@
 mod cases;
 mod failures;
 mod fairness;
+mod gangs;
 mod guarantees;
 mod services;
 
