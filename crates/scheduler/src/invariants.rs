@@ -141,9 +141,16 @@ impl Scheduler {
                 );
             }
             for dependency in &job.stored.waiting_for {
-                let will_be_told = self.dependents.get(dependency).is_some_and(|dependents| dependents.contains(&id));
-                ensure!(will_be_told && self.jobs.contains_key(dependency), "job {id} waits in vain for {dependency}");
-                ensure!(job.runs.is_empty(), "job {id} runs before job {dependency} has succeeded");
+                let is_doomed = self.dependencies.failed_for(id).is_some() && counts.pending == 0;
+                ensure!(self.jobs.contains_key(dependency) || is_doomed, "job {id} waits in vain for {dependency}");
+            }
+            for dependency in job.after() {
+                ensure!(
+                    self.dependencies.dependents_of(dependency).contains(&id),
+                    "job {id} will not hear of job {dependency}"
+                );
+                let waits = job.stored.waiting_for.contains(&dependency);
+                ensure!(waits || !self.jobs.contains_key(&dependency), "job {id} does not wait for job {dependency}");
             }
         }
         Ok(())

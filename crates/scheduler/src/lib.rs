@@ -82,8 +82,7 @@ pub struct Scheduler {
     host_labels: BTreeMap<(Name, Arc<str>), BTreeMap<String, String>>,
     pools: Pools,
     jobs: FxHashMap<JobId, Box<Job>>,
-    /// For each job, those that wait for it to succeed.
-    dependents: BTreeMap<JobId, BTreeSet<JobId>>,
+    dependencies: jobs::Dependencies,
     /// Live services and schedules.
     by_name: BTreeMap<(keirin_model::PoolPath, Name), JobId>,
     daemons: BTreeSet<JobId>,
@@ -127,7 +126,7 @@ impl Scheduler {
             host_labels: BTreeMap::new(),
             pools: Pools::new(pools.collect()),
             jobs: FxHashMap::default(),
-            dependents: BTreeMap::new(),
+            dependencies: Default::default(),
             by_name: BTreeMap::new(),
             daemons: BTreeSet::new(),
             secrets: BTreeMap::new(),
@@ -178,6 +177,9 @@ impl Scheduler {
         let ids: Vec<_> = stored.jobs.iter().map(|job| job.definition.id).collect();
         for mut job in stored.jobs.into_iter().map(Job::restore) {
             scheduler.prepare_job(&mut job).expect("a pool outlasts its jobs");
+            // A store may hold a job that was not told when one of its `after` was restarted.
+            let rerun: Vec<_> = job.after().filter(|id| scheduler.jobs.contains_key(id)).collect();
+            job.stored.waiting_for.extend(rerun);
             scheduler.adopt_job(job);
         }
         let stranded = scheduler.restore_runs(stored.runs);

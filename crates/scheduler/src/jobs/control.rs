@@ -20,7 +20,7 @@ pub struct Restart {
     pub only_failed: bool,
     /// The job as the store has it, if it has ended and so left memory.
     pub stored: Option<StoredJob>,
-    /// How those jobs that it still waited for have ended.
+    /// How the jobs of its `after` have ended.
     pub ended: EndedJobs,
 }
 
@@ -99,8 +99,13 @@ impl Scheduler {
             Some(job) if affected == 0 => return Ok(Affected::new(job.view(self.clocks.offset()), 0)),
             Some(mut job) => {
                 self.prepare_job(&mut job)?;
+                // Those that had succeeded may have been run again since. One that has been forgotten has not.
+                let is_known = |id: &JobId| self.jobs.contains_key(id) || ended.contains_key(id);
+                let after: Vec<_> = job.after().filter(is_known).collect();
+                job.stored.waiting_for.extend(after);
                 self.apply_ended_dependencies(&mut job, &ended)?;
                 self.adopt_job(job);
+                self.hold_back_dependents(id);
             }
             None => {}
         }
@@ -114,6 +119,16 @@ impl Scheduler {
             self.gang_task_moved_on(id, first, EndReason::Restart);
         }
         Ok(Affected::new(self.job_changed_by_request(id), affected))
+    }
+
+    /// For a job that had ended, and runs again. The tasks of its dependents that have yet to start wait for it again.
+    fn hold_back_dependents(&mut self, id: JobId) {
+        for dependent in self.dependencies.dependents_of(id) {
+            self.dependencies.set_failed(dependent, id, false);
+            self.job_mut(dependent).stored.waiting_for.insert(id);
+            self.file_job(dependent);
+            self.outbox.changed_jobs.push(dependent);
+        }
     }
 
     pub(crate) fn stop_runs(&mut self, id: JobId, among: Range<u32>, reason: EndReason) -> u64 {

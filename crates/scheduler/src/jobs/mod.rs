@@ -1,6 +1,7 @@
 //! Jobs, from their submit to their end.
 
 mod control;
+mod dependencies;
 mod gang;
 mod parts;
 mod schedule;
@@ -9,18 +10,21 @@ mod tasks;
 mod update;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use keirin_model::{
-    Event, EventKind, JobId, JobSpec, JobState, TaskCounts, TaskState, api,
+    Event, EventKind, JobId, JobRef, JobSpec, JobState, TaskCounts, TaskState, api,
     clock::Offset,
     record::{JobDefinition, JobProgress, StoredJob, TaskStatus},
 };
 
-pub(crate) use self::parts::{Part, part_of, parts_of};
 pub use self::{control::Restart, submit::NewJob};
+pub(crate) use self::{
+    dependencies::Dependencies,
+    parts::{Part, part_of, parts_of},
+};
 use self::{parts::Filed, tasks::Tasks};
 use crate::{
     Refusal, Scheduler,
@@ -131,6 +135,11 @@ impl Job {
         })
     }
 
+    /// The jobs of its `after`, which were looked up when it was submitted.
+    pub(crate) fn after(&self) -> impl Iterator<Item = JobId> {
+        self.spec().after.iter().filter_map(|job| if let JobRef::Id(id) = job { Some(*id) } else { None })
+    }
+
     /// Takes in how a job of its `after` has ended.
     fn dependency_ended(&mut self, dependency: JobId, state: JobState) {
         if state == JobState::Succeeded {
@@ -162,8 +171,10 @@ impl Scheduler {
     /// Brings a job that is prepared into memory and into line.
     pub(crate) fn adopt_job(&mut self, job: Job) {
         let id = job.id();
-        for &dependency in &job.stored.waiting_for {
-            self.dependents.entry(dependency).or_default().insert(id);
+        self.dependencies.add(id, job.after(), job.stored.scheduled_by);
+        // Jobs are loaded in order, so one that is not in memory by now has ended.
+        for &dependency in job.stored.waiting_for.iter().filter(|id| !self.jobs.contains_key(id)) {
+            self.dependencies.set_failed(id, dependency, true);
         }
         self.pools[job.pool].jobs += 1;
         if job.spec().is_updatable() && !job.stored.killed {
@@ -190,6 +201,7 @@ impl Scheduler {
         // A list rather than recursion: a failure runs down a chain of any length.
         let (mut first, mut changed) = (Some(id), BTreeSet::new());
         while let Some(id) = first.take().or_else(|| changed.pop_first()) {
+            self.kill_pending_if_doomed(id);
             self.file_job(id);
             let state = self.jobs[&id].state();
             if !state.has_ended() {
@@ -197,10 +209,18 @@ impl Scheduler {
                 continue;
             }
             self.retire_job(id);
-            for dependent in self.dependents.remove(&id).unwrap_or_default() {
+            for dependent in self.dependencies.dependents_of(id) {
+                self.dependencies.set_failed(dependent, id, state != JobState::Succeeded);
                 self.job_mut(dependent).dependency_ended(id, state);
                 changed.insert(dependent);
             }
+        }
+    }
+
+    /// A job's runs go on when the rerun of one that it is `after` fails, but none of its tasks may start again.
+    fn kill_pending_if_doomed(&mut self, id: JobId) {
+        if let Some(dependency) = self.dependencies.failed_for(id) {
+            self.job_mut(id).dependency_ended(dependency, JobState::Failed);
         }
     }
 
@@ -209,14 +229,7 @@ impl Scheduler {
         self.pools[job.pool].jobs -= 1;
         self.timers.reset(crate::timers::Timer::Job(id), &mut job.timer, None);
         self.forget_posts(&job);
-        for &dependency in &job.stored.waiting_for {
-            if let Entry::Occupied(mut dependents) = self.dependents.entry(dependency) {
-                dependents.get_mut().remove(&id);
-                if dependents.get().is_empty() {
-                    dependents.remove();
-                }
-            }
-        }
+        self.dependencies.remove(id, job.after(), job.stored.scheduled_by);
         if job.state() == JobState::Succeeded {
             job.stored.message = None;
         }
@@ -231,6 +244,7 @@ impl Scheduler {
     /// Like [`job_changed`](Self::job_changed), and shows the job even if it has just left memory.
     pub(crate) fn job_changed_by_request(&mut self, id: JobId) -> api::Job {
         self.note_input();
+        self.kill_pending_if_doomed(id);
         self.file_job(id);
         let mut view = self.jobs[&id].view(self.clocks.offset());
         view.finished = view.state.has_ended().then_some(self.wall_now());

@@ -84,7 +84,7 @@ impl Scheduler {
     pub(crate) fn tick(&mut self, id: JobId) {
         let (now, wall) = (self.now, self.wall_now());
         let job = self.job_mut(id);
-        let (template, last) = (job.definition.clone(), job.stored.last_made);
+        let template = job.definition.clone();
         job.note_tick(wall);
         // From now rather than from the tick, so that all the ticks that were missed make one job.
         job.plan_tick(wall);
@@ -98,7 +98,7 @@ impl Scheduler {
         let definition =
             JobDefinition { id: made, version: 1, spec, idempotency_key: None, ..JobDefinition::clone(&template) };
         let progress = JobProgress { scheduled_by: Some(id), ..JobProgress::new(now, Default::default()) };
-        let message = match (last.filter(|last| self.jobs.contains_key(last)), self.new_job(definition, progress)) {
+        let message = match (self.dependencies.live_job_of(id), self.new_job(definition, progress)) {
             (Some(last), _) => format!("a tick was skipped, because job {last} has not ended"),
             (None, Err(refusal)) => format!("a tick was skipped: {refusal}"),
             (None, Ok(job)) => {

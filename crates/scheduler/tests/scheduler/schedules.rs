@@ -69,3 +69,12 @@ fn missed_ticks_make_one_job_and_a_tick_is_skipped_while_the_last_job_goes_on() 
     run_for(&mut cluster, 5);
     assert_eq!(ticks(&cluster).len(), 1);
 }
+
+#[test]
+fn a_tick_is_skipped_while_any_earlier_job_runs_again() {
+    let mut cluster = at("2026-01-01T00:30:00Z", "0 * * * *");
+    run_for(&mut cluster, 2);
+    cluster.restart(JobId(2), None, false).unwrap();
+    cluster.advance(Duration::minutes(60));
+    assert_eq!(cluster.message(JobId(1)), "a tick was skipped, because job 2 has not ended");
+}

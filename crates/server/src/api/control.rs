@@ -73,10 +73,13 @@ pub(super) async fn restart(
 fn recall(store: &Store, id: JobId) -> keirin_store::Result<Restart> {
     let stored = store.stored_job(id)?.filter(|job| job.progress.state.has_ended());
     let mut ended = EndedJobs::new();
-    for &dependency in stored.iter().flat_map(|job| &job.progress.waiting_for) {
-        // One that has been forgotten is not known to have succeeded.
-        let state = store.find_job(&dependency.into(), "")?.map_or(JobState::Killed, |job| job.state);
-        ended.extend(state.has_ended().then_some((dependency, state)));
+    if let Some(job) = &stored {
+        // One that has been forgotten is not known to have succeeded, unless this job saw that.
+        ended.extend(job.progress.waiting_for.iter().map(|&dependency| (dependency, JobState::Killed)));
+        for dependency in &job.definition.spec.after {
+            ended.extend(store.find_job(dependency, "")?.map(|found| (found.id, found.state)));
+        }
+        ended.retain(|_, state| state.has_ended());
     }
     Ok(Restart { stored, ended, ..Restart::default() })
 }
