@@ -48,14 +48,14 @@ impl Scheduler {
             TaskState::ALL.iter().for_each(|&state| tasks[state] += job.tasks.counts()[state]);
         }
         let engines = self.engines.iter().enumerate().map(|(id, engine)| {
-            let hosts = || self.hosts.iter().map(|(_, host)| host).filter(move |host| host.engine.0 == id);
+            let hosts = || self.listed_hosts(id);
             let count = |state| (state, hosts().filter(|host| host.state() == state).count());
             EngineCensus {
                 name: engine.info.name.clone(),
                 connected: engine.trouble().is_none(),
                 hosts: HostState::ALL.iter().copied().map(count).collect(),
-                capacity: hosts().filter_map(|host| host.capacity).sum(),
-                free: hosts().map(|host| host.free()).sum(),
+                capacity: hosts().filter(|host| !host.is_gone()).filter_map(|host| host.capacity).sum(),
+                free: hosts().filter(|host| !host.is_gone()).map(|host| host.free()).sum(),
             }
         });
         let mut runs: Vec<_> =

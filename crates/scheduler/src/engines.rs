@@ -143,6 +143,7 @@ impl Scheduler {
                 host.ration.iter_mut().for_each(|ration| *ration = Ration::default());
                 serials.extend(&host.runs);
             });
+            self.review_absence(host);
         }
         serials.sort_unstable();
         serials

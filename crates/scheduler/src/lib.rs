@@ -228,6 +228,7 @@ impl Scheduler {
                     self.hosts.resting.remove(&host);
                     self.hosts.update(host, |host| host.resting = false);
                 }
+                Some(Timer::Absence(host)) => self.absence_due(host),
                 Some(Timer::Job(job)) if self.jobs[&job].service.is_some() => self.job_changed(job),
                 Some(Timer::Job(job)) => self.tick(job),
                 Some(Timer::Drain(host)) => {

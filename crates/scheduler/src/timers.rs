@@ -12,6 +12,8 @@ pub(crate) enum Timer {
     Run(u64),
     /// A host that refused a launch can be tried again.
     HostRested(HostId),
+    /// A host has left, or has been silent for long enough to be forgotten.
+    Absence(HostId),
     /// A service or a schedule has something to do.
     Job(keirin_model::JobId),
     /// A host's drain is at its deadline, or a run there was replaced. One that has become needless does no harm.

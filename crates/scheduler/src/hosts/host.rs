@@ -7,7 +7,7 @@ use std::{
 };
 
 use keirin_model::{
-    PortSet, Resources,
+    PortSet, Resources, Time,
     api::HostState,
     engine::{Available, Condition, EngineId},
     record::Site,
@@ -56,6 +56,8 @@ pub(crate) struct Host {
     pub(crate) resting: bool,
     /// How many rests it has had since a run last started on it.
     pub(crate) rests: u32,
+    /// When it is to be forgotten, if it stays away.
+    pub(super) forget_at: Option<Time>,
 }
 
 /// What an engine last made available on a host, less the launches that it had not seen by then.
@@ -113,6 +115,7 @@ impl Host {
             engine_connected: false,
             resting: false,
             rests: 0,
+            forget_at: None,
         }
     }
 
@@ -143,6 +146,11 @@ impl Host {
             .into_iter()
             .flatten()
             .any(|group| groups.binary_search(&group).is_ok())
+    }
+
+    /// Whether it has left its cluster, and is kept only for what is still tied to it.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.condition == Condition::Gone
     }
 
     pub(crate) fn has_gpus(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The machines, as engines report them.
 
+mod absence;
 mod cohorts;
 mod drain;
 mod host;
@@ -67,6 +68,7 @@ impl Scheduler {
         self.check_holds_on(id);
         self.vacate(id);
         self.review_daemons_on(id);
+        self.review_absence(id);
         self.note_input();
     }
 

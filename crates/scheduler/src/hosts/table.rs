@@ -23,6 +23,8 @@ pub(crate) struct HostId(pub(crate) u32);
 #[derive(Clone)]
 pub(crate) struct Hosts {
     all: Vec<Host>,
+    /// The places in `all` of hosts that were forgotten. Each has a blank host, until a new one takes its id.
+    unused: BTreeSet<HostId>,
     by_name: Vec<BTreeMap<Arc<str>, HostId>>,
     /// By key, then by value.
     by_label: BTreeMap<String, BTreeMap<String, BTreeSet<HostId>>>,
@@ -51,6 +53,7 @@ impl Hosts {
     pub(crate) fn new(engines: Vec<Name>) -> Self {
         Self {
             all: Vec::new(),
+            unused: BTreeSet::new(),
             by_name: vec![BTreeMap::new(); engines.len()],
             by_label: BTreeMap::new(),
             relabellings: 0,
@@ -68,6 +71,7 @@ impl Hosts {
         }
     }
 
+    /// One more than the highest id.
     pub(crate) fn len(&self) -> usize {
         self.all.len()
     }
@@ -79,10 +83,25 @@ impl Hosts {
     pub(crate) fn find_or_add(&mut self, engine: EngineId, name: &Arc<str>) -> HostId {
         *self.by_name[engine.0].entry(name.clone()).or_insert_with(|| {
             let site = Site { engine: self.engines[engine.0].clone(), host: name.clone(), locator: None };
+            if let Some(id) = self.unused.pop_first() {
+                self.all[id.0 as usize] = Host::new(id, engine, site);
+                return id;
+            }
             self.all.push(Host::new(HostId(self.all.len() as u32), engine, site));
             self.index.add_host();
             HostId(self.all.len() as u32 - 1)
         })
+    }
+
+    /// Frees the id of a host that nothing is tied to.
+    pub(super) fn forget(&mut self, id: HostId) {
+        let (engine, site) = (self[id].engine, Site::clone(&self[id].site));
+        self.by_name[engine.0].remove(&site.host);
+        self.set_labels(id, BTreeMap::new());
+        self.update_unnoticed(id, |host| *host = Host::new(id, engine, site));
+        self.resting.remove(&id);
+        self.gained.remove(&id);
+        self.unused.insert(id);
     }
 
     pub(crate) fn update(&mut self, id: HostId, change: impl FnOnce(&mut Host)) {
@@ -124,6 +143,9 @@ impl Hosts {
             if values.get_mut(value).is_some_and(|hosts| hosts.remove(&id) && hosts.is_empty()) {
                 values.remove(value);
             }
+            if values.is_empty() {
+                self.by_label.remove(key);
+            }
         }
         for (key, value) in &labels {
             self.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default().insert(id);
@@ -162,7 +184,8 @@ impl Hosts {
 
     fn divide_by(&mut self, keys: BTreeSet<String>) {
         self.cohorts = Cohorts::new(self.engines.len(), Some(keys), self.cohorts.edition + 1);
-        (0..self.len() as u32).for_each(|id| self.regroup(HostId(id)));
+        let ids: Vec<_> = self.iter().map(|(id, _)| id).collect();
+        ids.into_iter().for_each(|id| self.regroup(id));
     }
 
     /// For each of these values that the label `key` has somewhere, the hosts.
@@ -181,7 +204,7 @@ impl Hosts {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (HostId, &Host)> + Clone {
-        (0..).map(HostId).zip(&self.all)
+        (0..).map(HostId).zip(&self.all).filter(|(id, _)| !self.unused.contains(id))
     }
 
     /// In order of name.

@@ -3,7 +3,7 @@
 use keirin_model::{
     Devices, Feature, Resource,
     api::{self, EngineMap, HostQuery, HostState},
-    engine::{Condition, EngineId},
+    engine::EngineId,
 };
 
 use super::Host;
@@ -12,11 +12,11 @@ use crate::Scheduler;
 const MOST_GPUS_SHOWN: u64 = 64;
 
 impl Scheduler {
-    fn listed_hosts(&self, engine: usize) -> impl Iterator<Item = &Host> {
+    pub(crate) fn listed_hosts(&self, engine: usize) -> impl Iterator<Item = &Host> {
         self.hosts
             .of_engine(EngineId(engine))
             .map(|host| &self.hosts[host])
-            .filter(|host| host.condition != Condition::Gone || !host.runs.is_empty())
+            .filter(|host| !host.is_gone() || !host.runs.is_empty())
     }
 
     /// Every host, by engine and name. An engine that is down and has shown none stands in for its hosts.

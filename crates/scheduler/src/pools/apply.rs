@@ -86,7 +86,8 @@ impl Scheduler {
     /// Reservations that the cluster cannot meet may stay, as after a loss of hosts, but not grow.
     fn overbooking(&self, tree: &PoolTree) -> Option<String> {
         let before = PoolTree::new(self.pools.specs()).reserved();
-        let capacity: Resources = self.hosts.iter().filter_map(|(_, host)| host.capacity).sum();
+        let capacity: Resources =
+            self.hosts.iter().filter(|(_, host)| !host.is_gone()).filter_map(|(_, host)| host.capacity).sum();
         let is_known = !(0..self.engines.len()).any(|engine| self.may_have_more_hosts(EngineId(engine)));
         let resource = Resource::FIRM
             .into_iter()

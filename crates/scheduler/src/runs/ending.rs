@@ -47,6 +47,7 @@ impl Scheduler {
         }
         if !self.hosts[run.host].is_up() {
             self.review_daemons_on(run.host);
+            self.review_absence(run.host);
         }
     }
 

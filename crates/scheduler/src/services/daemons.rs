@@ -8,6 +8,18 @@ use crate::{
     jobs::Job,
 };
 
+impl Job {
+    /// For a daemon's task on a new host: the index of one whose host was forgotten, or else the next.
+    fn unused_index(&self) -> u32 {
+        let Some(service) = self.service.as_ref().filter(|service| service.posts.len() < self.tasks.extent() as usize)
+        else {
+            return self.tasks.extent();
+        };
+        let mut gone = self.tasks.ranges(0..u32::MAX).filter(|(_, task)| task.is_gone()).flat_map(|(tasks, _)| tasks);
+        gone.find(|index| !service.posts.contains_key(index)).unwrap_or(self.tasks.extent())
+    }
+}
+
 impl Scheduler {
     pub(crate) fn restore_post(&mut self, task: TaskId, host: HostId) {
         if let Some(job) = self.jobs.get_mut(&task.job) {
@@ -27,6 +39,23 @@ impl Scheduler {
                 self.outbox.changes.unset(&self.post_setting(TaskId { job: job.id(), index }, host));
             }
         }
+    }
+
+    /// Has services let go of a host that is to be forgotten. False if a daemon still has a task for it.
+    pub(crate) fn untie_services_from(&mut self, host: HostId) -> bool {
+        self.review_daemons_on(host);
+        let post = |id: &JobId| Some(TaskId { job: *id, index: *self.jobs[id].service.as_ref()?.posted.get(&host)? });
+        let tasks: Vec<_> = self.daemons.iter().filter_map(post).collect();
+        if !tasks.iter().all(|task| self.jobs[&task.job].tasks.status(task.index).state.has_ended()) {
+            return false;
+        }
+        for task in tasks {
+            self.outbox.changes.unset(&self.post_setting(task, host));
+            let service = self.job_mut(task.job).service_mut();
+            service.posts.remove(&task.index);
+            service.posted.remove(&host);
+        }
+        true
     }
 
     /// For a daemon that is new or has changed. The caller goes on to [`job_changed`](Self::job_changed).
@@ -85,7 +114,7 @@ impl Scheduler {
         if is_wanted == index.is_some_and(|index| job.tasks.status(index).version > 0) {
             return false;
         }
-        let task = TaskId { job: id, index: index.unwrap_or(job.tasks.extent()) };
+        let task = TaskId { job: id, index: index.unwrap_or_else(|| job.unused_index()) };
         if index.is_none() {
             self.restore_post(task, host_id);
             self.outbox.changes.set(self.post_setting(task, host_id));

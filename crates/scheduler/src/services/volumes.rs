@@ -202,6 +202,7 @@ impl Scheduler {
         let Some(((pool, name, index), volumes)) = gone else { return };
         if let Some(host) = self.host_of(&volumes) {
             self.hosts.update(host, |host| host.kept_disk = host.kept_disk.saturating_sub(volumes.size()));
+            self.review_absence(host);
         }
         self.outbox.changes.unset(&Setting::Volumes(volumes));
         if let Some(&job) = self.by_name.get(&(pool, name)) {

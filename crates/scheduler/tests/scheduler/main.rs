@@ -8,6 +8,7 @@ mod dependencies;
 mod drains;
 mod explain;
 mod gangs;
+mod hosts;
 mod placement;
 mod pools;
 mod rations;
