@@ -231,6 +231,7 @@ impl Scheduler {
                 Some(Timer::Absence(host)) => self.absence_due(host),
                 Some(Timer::Job(job)) if self.jobs[&job].service.is_some() => self.job_changed(job),
                 Some(Timer::Job(job)) => self.tick(job),
+                Some(Timer::Backoff(task)) => self.backoff_due(task),
                 Some(Timer::Drain(host)) => {
                     self.vacate(host);
                     self.review_daemons_on(host);

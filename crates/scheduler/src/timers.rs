@@ -16,6 +16,8 @@ pub(crate) enum Timer {
     Absence(HostId),
     /// A service or a schedule has something to do.
     Job(keirin_model::JobId),
+    /// A batch task may start again. One that has become needless does no harm.
+    Backoff(keirin_model::TaskId),
     /// A host's drain is at its deadline, or a run there was replaced. One that has become needless does no harm.
     Drain(HostId),
     /// A hold is to be reviewed.

@@ -32,13 +32,13 @@ impl Scheduler {
             return Err(Refusal::NoSuchTask { job: id, index: among.end - 1, instances: job.tasks.extent() });
         }
         let mut why = Why::default();
-        if job.tasks.count_pending(among.clone()) > 0 {
+        if job.tasks.ranges(among.clone()).any(|(_, task)| task.state == TaskState::Pending) {
             let is_asked = |unit| {
                 job.service.as_ref().is_none_or(|service| service.ready[unit].range(among.clone()).next().is_some())
             };
             match job.filed.lines.iter().find(|(unit, _)| is_asked(*unit)) {
                 Some((_, &(line, _))) => self.explain_queued(id, line, &mut why),
-                None if job.service.is_none() => why.reasons.push(unqueued(job)),
+                None if job.service.is_none() => why.reasons.extend(unqueued(job, among.clone())),
                 None => {}
             }
         }
@@ -180,9 +180,13 @@ impl Scheduler {
 }
 
 /// For a job that has pending tasks, and does not ask for room.
-fn unqueued(job: &Job) -> Reason {
+fn unqueued(job: &Job, among: std::ops::Range<u32>) -> Option<Reason> {
+    if job.stored.waiting_for.is_empty() && (job.is_held_back() || job.tasks.count_ready(among) == 0) {
+        // Its backoff is told of elsewhere.
+        return None;
+    }
     let jobs: Vec<_> = job.stored.waiting_for.iter().map(ToString::to_string).collect();
-    match (jobs.first(), job.spec().max_parallel) {
+    Some(match (jobs.first(), job.spec().max_parallel) {
         (Some(first), _) => Reason::new("after", format!("it waits for job {} to succeed", jobs.join(", ")))
             .fixed_by(format!("`keirin why {first}` says where that stands")),
         (None, Some(most)) if job.vacancies() == 0 || !job.is_gang_placed() => {
@@ -191,5 +195,5 @@ fn unqueued(job: &Job) -> Reason {
             Reason::new("max_parallel", message).fixed_by("the next starts when one ends")
         }
         (None, _) => Reason::new("gang_stopping", "its gang starts again once all of its runs have stopped"),
-    }
+    })
 }

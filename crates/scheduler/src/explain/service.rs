@@ -1,4 +1,4 @@
-//! Reasons that only services and schedules have.
+//! Reasons that lie with schedules, backoffs and services.
 
 use std::ops::Range;
 
@@ -13,6 +13,16 @@ impl Scheduler {
             Reason::new("scheduled", format!("its schedule next fires in {:#}, at {tick}", tick - self.wall_now()))
         }));
         if job.service.is_none() {
+            let is_asked = |index: &u32| among.contains(index) || *index < job.spec().gang_size();
+            reasons.extend(job.tasks.backing_off().find(is_asked).map(|index| {
+                let (wait, cause) =
+                    (job.tasks.status(index).not_before - self.now, job.stored.message.as_deref().unwrap_or_default());
+                Reason::new(
+                    "backoff",
+                    format!("task {id}.{index} is tried again in {wait:#}, since its last run was short ({cause})"),
+                )
+                .fixed_by(format!("`keirin restart {id} --failed` ends the wait"))
+            }));
             return reasons;
         }
         let backing_off = job

@@ -42,7 +42,7 @@ impl Job {
         let revived = self.tasks.change_all(among, |task| {
             let chosen =
                 task.state.has_ended() && !task.is_gone() && !(only_failed && task.state == TaskState::Succeeded);
-            chosen.then_some(TaskStatus { state: TaskState::Pending, failures: 0, ..task })
+            chosen.then_some(TaskStatus { state: TaskState::Pending, failures: 0, not_before: Time(0), ..task })
         });
         if revived > 0 {
             self.stored.finished = None;
@@ -112,10 +112,13 @@ impl Scheduler {
         self.tell_of_request(EventKind::RestartRequested, id, tasks);
         if self.jobs[&id].service.is_some() {
             affected += self.restart_service(id, among, only_failed);
-        } else if !only_failed {
-            affected += self.stop_runs(id, among, EndReason::Restart);
+        } else {
+            affected += self.job_mut(id).end_backoffs(among.clone());
+            if !only_failed {
+                affected += self.stop_runs(id, among, EndReason::Restart);
+            }
         }
-        if let Some(first) = self.jobs[&id].tasks.first_pending().filter(|_| affected > 0) {
+        if let Some(first) = self.jobs[&id].tasks.first_ready().filter(|_| affected > 0) {
             self.gang_task_moved_on(id, first, EndReason::Restart);
         }
         Ok(Affected::new(self.job_changed_by_request(id), affected))

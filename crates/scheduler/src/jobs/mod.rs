@@ -1,5 +1,6 @@
 //! Jobs, from their submit to their end.
 
+mod backoff;
 mod control;
 mod dependencies;
 mod gang;
@@ -177,6 +178,9 @@ impl Scheduler {
             self.dependencies.set_failed(id, dependency, true);
         }
         self.pools[job.pool].jobs += 1;
+        if job.service.is_none() {
+            self.await_backoffs(&job);
+        }
         if job.spec().is_updatable() && !job.stored.killed {
             self.by_name.insert((job.spec().pool.clone(), job.spec().name()), id);
         }

@@ -7,9 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use keirin_model::{Feature, JobId, TaskState, record::JobDefinition};
+use keirin_model::{Feature, JobId, record::JobDefinition};
 
-use super::Job;
+use super::{Job, tasks::is_ready};
 use crate::{
     Scheduler,
     engines::Engine,
@@ -68,10 +68,15 @@ impl Job {
         self.spec().max_parallel.map_or(u64::MAX, u64::from).saturating_sub(self.tasks.counts().placed())
     }
 
+    /// Whether none of its tasks may start: it waits for another job, or its gang for a task that backs off.
+    pub(crate) fn is_held_back(&self) -> bool {
+        !self.stored.waiting_for.is_empty() || self.tasks.any_backs_off(0..self.spec().gang_size())
+    }
+
     /// Each part that has pending tasks among these, with how many.
     fn pending_parts(&self, among: Range<u32>) -> impl Iterator<Item = (&Arc<Unit>, u64)> {
         let counts = self.parts.iter().map(move |(tasks, unit)| {
-            (unit, self.tasks.count_pending(tasks.start.max(among.start)..tasks.end.min(among.end)))
+            (unit, self.tasks.count_ready(tasks.start.max(among.start)..tasks.end.min(among.end)))
         });
         counts.filter(|&(_, count)| count > 0)
     }
@@ -92,19 +97,18 @@ impl Job {
 
     /// What only room keeps from starting, and how many of it. Tasks start in order of index.
     pub(crate) fn next_units(&self, engines: &[Engine]) -> Option<(Arc<Unit>, u64)> {
-        let first =
-            self.tasks.first_pending().filter(|_| self.stored.waiting_for.is_empty() && self.vacancies() > 0)?;
+        let first = self.tasks.first_ready().filter(|_| !self.is_held_back() && self.vacancies() > 0)?;
         if first < self.spec().gang_size() {
             let unit = (!self.is_gang_placed()).then(|| self.gang_unit(engines))??;
             return (u64::from(unit.size()) <= self.vacancies()).then(|| (Arc::new(unit), 1));
         }
         let (tasks, unit) = part_of(&self.parts, first);
-        Some((unit.clone(), self.tasks.count_pending(tasks.clone()).min(self.vacancies())))
+        Some((unit.clone(), self.tasks.count_ready(tasks.clone()).min(self.vacancies())))
     }
 
     /// Tasks that wait for other jobs, or for `max_parallel`, would use no more room if they had it.
     pub(crate) fn demand(&self) -> Demand {
-        let mut vacancies = if self.stored.waiting_for.is_empty() { self.vacancies() } else { 0 };
+        let mut vacancies = if self.is_held_back() { 0 } else { self.vacancies() };
         self.pending_parts(0..u32::MAX).fold(Demand::default(), |demand, (unit, count)| {
             let count = count.min(vacancies);
             vacancies -= count;
@@ -117,10 +121,8 @@ impl Job {
         if let Some(service) = &self.service {
             return service.ready[unit].first().copied().into_iter().collect();
         }
-        let pending = self
-            .tasks
-            .ranges(self.tasks.first_pending().unwrap_or(0)..u32::MAX)
-            .filter(|(_, status)| status.state == TaskState::Pending);
+        let pending =
+            self.tasks.ranges(self.tasks.first_ready().unwrap_or(0)..u32::MAX).filter(|(_, status)| is_ready(*status));
         pending.flat_map(|(tasks, _)| tasks).take(unit.size() as usize).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem, ops::Range};
 
 use keirin_model::{
-    JobId, TaskCounts, TaskState,
+    JobId, TaskCounts, TaskState, Time,
     record::{TaskRange, TaskRewrite, TaskStatus},
 };
 use rangemap::RangeSet;
@@ -13,11 +13,23 @@ pub(crate) struct Tasks {
     /// By the first task of each range. Neighbours differ. This is several times quicker to change than a general map of ranges.
     statuses: BTreeMap<u32, TaskStatus>,
     extent: u32,
-    pending: RangeSet<u32>,
+    /// The pending tasks that do not back off, how many those are, and the others.
+    ready: RangeSet<u32>,
+    ready_count: u64,
+    backing_off: RangeSet<u32>,
     counts: TaskCounts,
     unwritten: Vec<Range<u32>>,
     /// Of a service: the tasks that it has yet to look at again.
     pub(crate) touched: Option<RangeSet<u32>>,
+}
+
+/// A batch job clears `not_before` when the time has come. A service does not, and keeps its own sets.
+fn backs_off(task: TaskStatus) -> bool {
+    task.state == TaskState::Pending && task.not_before != Time(0)
+}
+
+pub(super) fn is_ready(task: TaskStatus) -> bool {
+    task.state == TaskState::Pending && !backs_off(task)
 }
 
 impl Tasks {
@@ -54,16 +66,25 @@ impl Tasks {
         self.counts
     }
 
-    pub(crate) fn first_pending(&self) -> Option<u32> {
-        self.pending.first().map(|range| range.start)
+    /// Whether any of these tasks of a batch job backs off.
+    pub(crate) fn any_backs_off(&self, among: Range<u32>) -> bool {
+        !among.is_empty() && self.backing_off.overlaps(&among)
     }
 
-    pub(crate) fn count_pending(&self, among: Range<u32>) -> u64 {
-        match self.pending.first().zip(self.pending.last()) {
+    pub(crate) fn backing_off(&self) -> impl Iterator<Item = u32> {
+        self.backing_off.iter().cloned().flatten()
+    }
+
+    pub(crate) fn first_ready(&self) -> Option<u32> {
+        self.ready.first().map(|range| range.start)
+    }
+
+    pub(crate) fn count_ready(&self, among: Range<u32>) -> u64 {
+        match self.ready.first().zip(self.ready.last()) {
             _ if among.is_empty() => 0,
-            Some((first, last)) if among.start <= first.start && last.end <= among.end => self.counts.pending,
+            Some((first, last)) if among.start <= first.start && last.end <= among.end => self.ready_count,
             _ => self
-                .pending
+                .ready
                 .overlapping(&among)
                 .map(|range| u64::from(range.end.min(among.end) - range.start.max(among.start)))
                 .sum(),
@@ -142,9 +163,20 @@ impl Tasks {
         let count = |status: TaskStatus| if status.is_gone() { 0 } else { range.len() as u64 };
         old.into_iter().for_each(|old| self.counts[old.state] -= count(old));
         self.counts[new.state] += count(new);
-        match (old.is_some_and(|old| old.state == TaskState::Pending), new.state == TaskState::Pending) {
-            (false, true) => self.pending.insert(range.clone()),
-            (true, false) => self.pending.remove(range.clone()),
+        match (old.is_some_and(is_ready), is_ready(new)) {
+            (false, true) => {
+                self.ready.insert(range.clone());
+                self.ready_count += range.len() as u64;
+            }
+            (true, false) => {
+                self.ready.remove(range.clone());
+                self.ready_count -= range.len() as u64;
+            }
+            _ => {}
+        }
+        match (old.is_some_and(backs_off), backs_off(new)) {
+            (false, true) => self.backing_off.insert(range.clone()),
+            (true, false) => self.backing_off.remove(range.clone()),
             _ => {}
         }
         if before == Some(new) {
@@ -177,9 +209,12 @@ impl Tasks {
         spans.into_iter().map(move |span| TaskRewrite { job, ranges: tasks.overlapping(span).collect() })
     }
 
-    /// Whether the counts and the pending set are what the statuses say.
+    /// Whether the counts and the sets are what the statuses say.
     pub(crate) fn is_consistent(&self) -> bool {
         let recomputed = Self::restore(self.ranges(0..u32::MAX));
-        recomputed.statuses == self.statuses && recomputed.counts == self.counts && recomputed.pending == self.pending
+        recomputed.statuses == self.statuses
+            && recomputed.counts == self.counts
+            && (&recomputed.ready, recomputed.ready_count, &recomputed.backing_off)
+                == (&self.ready, self.ready_count, &self.backing_off)
     }
 }

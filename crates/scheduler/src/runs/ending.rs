@@ -99,6 +99,9 @@ impl Scheduler {
             Some(job) => job.service.is_none() && job.run_ended(&run, &end),
             None => false,
         };
+        if moved && self.jobs[&task.job].service.is_none() {
+            self.back_off_after(&run, reason);
+        }
         run.end = Some(Box::new(end));
         self.outbox.tell(Event::of_run(self.now, EventKind::Ended, &run));
         self.outbox.changes.runs.push(run);

@@ -13,6 +13,7 @@ mod placement;
 mod pools;
 mod rations;
 mod reports;
+mod retries;
 mod rig;
 mod rollouts;
 mod schedules;
