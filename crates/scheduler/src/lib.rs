@@ -8,6 +8,7 @@ mod clocks;
 mod effects;
 mod engines;
 mod explain;
+mod failures;
 mod holds;
 mod hosts;
 mod invariants;
@@ -96,6 +97,7 @@ pub struct Scheduler {
     /// The change to a job that is being filed is a launch.
     is_launching: bool,
     holds: Holds,
+    failures: failures::Failures,
     preemption: Preemption,
     reclaims: Reclaims,
     brakes: Brakes,
@@ -137,6 +139,7 @@ impl Scheduler {
             mix: Default::default(),
             is_launching: false,
             holds: Holds::default(),
+            failures: Default::default(),
             preemption: policy.preemption,
             reclaims: Reclaims::default(),
             brakes: Brakes::new(policy.rate_limits),
@@ -228,6 +231,7 @@ impl Scheduler {
                     self.hosts.resting.remove(&host);
                     self.hosts.update(host, |host| host.resting = false);
                 }
+                Some(Timer::Quarantine(host)) => self.quarantine_due(host),
                 Some(Timer::Absence(host)) => self.absence_due(host),
                 Some(Timer::Job(job)) if self.jobs[&job].service.is_some() => self.job_changed(job),
                 Some(Timer::Job(job)) => self.tick(job),

@@ -12,6 +12,8 @@ pub(crate) enum Timer {
     Run(u64),
     /// A host that refused a launch can be tried again.
     HostRested(HostId),
+    /// A host whose runs failed at once can be tried again.
+    Quarantine(HostId),
     /// A host has left, or has been silent for long enough to be forgotten.
     Absence(HostId),
     /// A service or a schedule has something to do.

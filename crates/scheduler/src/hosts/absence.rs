@@ -34,6 +34,7 @@ impl Scheduler {
             .values()
             .any(|volumes| volumes.host == host.name || *host.name == format!("{}/{}", volumes.engine, volumes.host));
         if host.runs.is_empty() && host.holds.is_empty() && !has_volumes && self.untie_services_from(id) {
+            self.failures.acquit(id);
             self.hosts.forget(id);
         }
     }

@@ -64,6 +64,10 @@ impl Scheduler {
             }
             self.tell_of_setting(format!("{what} is {}", if is_drained { "to be drained" } else { "undrained" }));
         }
+        for &host in hosts.iter().filter(|_| !is_drained) {
+            self.failures.acquit(host);
+            self.hosts.update(host, |host| host.quarantine = None);
+        }
         // All are closed before any run is moved, so that none moves to another of them.
         hosts.iter().for_each(|&host| self.apply_drain(host));
         hosts.iter().for_each(|&host| self.host_changed(host));

@@ -13,7 +13,7 @@ use keirin_model::{
     record::Site,
 };
 
-use super::{Drain, Grant, Group, Load, Vacancy};
+use super::{Drain, Grant, Group, Load, Vacancy, quarantine::Quarantine};
 use crate::holds::HoldId;
 
 #[derive(Clone)]
@@ -56,6 +56,8 @@ pub(crate) struct Host {
     pub(crate) resting: bool,
     /// How many rests it has had since a run last started on it.
     pub(crate) rests: u32,
+    /// It is rested because its runs fail at once.
+    pub(super) quarantine: Option<Quarantine>,
     /// When it is to be forgotten, if it stays away.
     pub(super) forget_at: Option<Time>,
 }
@@ -115,6 +117,7 @@ impl Host {
             engine_connected: false,
             resting: false,
             rests: 0,
+            quarantine: None,
             forget_at: None,
         }
     }
@@ -137,7 +140,7 @@ impl Host {
     }
 
     pub(crate) fn is_up(&self) -> bool {
-        self.engine_connected && self.condition == Condition::Up && self.drain.is_none()
+        self.engine_connected && self.condition == Condition::Up && self.drain.is_none() && self.quarantine.is_none()
     }
 
     /// `groups` are in order.
@@ -169,7 +172,7 @@ impl Host {
             Condition::Unreachable | Condition::Gone => HostState::Unreachable,
             _ if self.is_draining() && self.runs.is_empty() => HostState::Drained,
             _ if self.is_draining() => HostState::Draining,
-            Condition::Up => HostState::Up,
+            Condition::Up if self.quarantine.is_none() => HostState::Up,
             _ => HostState::Closed,
         }
     }

@@ -7,6 +7,7 @@ mod host;
 mod index;
 mod labels;
 mod load;
+mod quarantine;
 mod table;
 mod view;
 

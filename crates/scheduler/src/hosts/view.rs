@@ -92,8 +92,12 @@ impl Scheduler {
         view.gpus = (0..(view.capacity.gpu / 1000).min(MOST_GPUS_SHOWN)).map(held).map(Devices).collect();
         (view.state, view.runs, view.labels, view.address) =
             (host.state(), host.runs.len(), host.labels.clone(), host.address.clone());
-        view.message =
-            engine.trouble().map(str::to_owned).or_else(|| self.drain_obstacle(host)).or_else(|| host.note.clone());
+        view.message = engine
+            .trouble()
+            .map(str::to_owned)
+            .or_else(|| self.drain_obstacle(host))
+            .or_else(|| host.quarantine.map(|quarantine| quarantine.describe(self.now)))
+            .or_else(|| host.note.clone());
         view
     }
 }

@@ -233,6 +233,7 @@ impl Scheduler {
         self.pools[job.pool].jobs -= 1;
         self.timers.reset(crate::timers::Timer::Job(id), &mut job.timer, None);
         self.forget_posts(&job);
+        self.failures.forget_job(id);
         self.dependencies.remove(id, job.after(), job.stored.scheduled_by);
         if job.state() == JobState::Succeeded {
             job.stored.message = None;

@@ -163,11 +163,18 @@ impl Scheduler {
         member: usize,
         engine: EngineId,
         domains: &Domains,
+        avoided: &[HostId],
     ) -> Option<(Merit, Seat)> {
         let shape = &self.queue[line].unit.members[member].0;
         let needs = self.engines[engine.0].info.grant(shape.needs);
-        let mut contest =
-            Contest { scheduler: self, line, wishes: self.wishes(shape, domains), needs, best: None, compared: 0 };
+        let mut contest = Contest {
+            scheduler: self,
+            line,
+            wishes: self.wishes(shape, domains, avoided),
+            needs,
+            best: None,
+            compared: 0,
+        };
         match (shape.host, &self.queue[line].welcomes.groups[member]) {
             (Some(host), _) => _ = (self.hosts[host].engine == engine).then(|| contest.enter(host)),
             (None, None) => _ = contest.search(Group(engine.0 as u32), Score::default()),

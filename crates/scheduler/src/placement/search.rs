@@ -23,8 +23,8 @@ impl Scheduler {
         self.mix.refresh(&self.hosts.cohorts);
         let engines = (0..self.engines.len()).map(EngineId).filter(|engine| unit.suits(&self.engines[engine.0].info));
         if !unit.is_gang {
-            let domains = self.domains_of(line);
-            let best = engines.filter_map(|engine| self.best_seat(line, 0, engine, domains));
+            let (domains, avoided) = (self.domains_of(line), self.hosts_to_avoid(line));
+            let best = engines.filter_map(|engine| self.best_seat(line, 0, engine, domains, &avoided));
             return best.min_by_key(|&(merit, _)| merit).map(|(_, seat)| vec![seat]).ok_or(1);
         }
         let mut missing = unit.size();
@@ -90,11 +90,12 @@ impl Scheduler {
     fn seat_gang(&mut self, line: LineId, engine: EngineId, planned: Option<&[HostId]>) -> Result<Vec<Seat>, u32> {
         let (unit, job) = (self.queue[line].unit.clone(), self.jobs[&self.queue[line].first().job].definition.clone());
         let (mut domains, mut before, mut seats) = (self.domains_of(line).clone(), BTreeMap::new(), Vec::new());
+        let avoided = self.hosts_to_avoid(line);
         for (position, member) in unit.largest_first() {
             let shape = &unit.members[member].0;
             let seat = match planned {
                 Some(hosts) => self.fit(line, shape, hosts[position]).map(|grant| (hosts[position], grant)),
-                None => self.best_seat(line, member, engine, &domains).map(|(_, seat)| seat),
+                None => self.best_seat(line, member, engine, &domains, &avoided).map(|(_, seat)| seat),
             };
             let Some((id, grant)) = seat else { break };
             if let Some(value) = shape.spread().and_then(|key| self.hosts[id].labels.get(key)) {

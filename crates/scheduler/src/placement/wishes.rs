@@ -7,13 +7,15 @@ use keirin_model::{Placement, Strategy};
 use super::{Shape, has_any, spread::Domains};
 use crate::{
     Scheduler,
-    hosts::{Cohort, Cohorts, Group, Host},
+    hosts::{Cohort, Cohorts, Group, Host, HostId},
     queue::LineId,
 };
 
 /// Lower is better, in this order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Score {
+    /// 0 if the task has not failed there, and otherwise the higher the later it did.
+    failed_there: usize,
     preferences_missed: usize,
     wastes_gpus: bool,
     in_domain: u32,
@@ -32,6 +34,8 @@ pub(crate) struct Welcomes {
 pub(super) struct Wishes<'a> {
     pub(super) shape: &'a Shape,
     spread: Option<(&'a str, &'a Domains)>,
+    /// The hosts on which it has failed, the latest last.
+    avoided: &'a [HostId],
     /// The count of the emptiest domain.
     fewest: u32,
     pub(super) spreads_over_hosts: bool,
@@ -63,7 +67,8 @@ pub(super) fn may_hold(placement: &Placement, cohort: &Cohort, cohorts: &Cohorts
 impl Wishes<'_> {
     pub(super) fn score(&self, host: &Host) -> Score {
         let on_host = self.shape.owner.filter(|_| self.spreads_over_hosts).map_or(0, |job| host.load.runs_of(job));
-        Score { on_host, ..self.score_labels(&host.labels, host.has_gpus(), |_| true) }
+        let failed_there = self.avoided.iter().rposition(|&other| other == host.id).map_or(0, |position| position + 1);
+        Score { failed_there, on_host, ..self.score_labels(&host.labels, host.has_gpus(), |_| true) }
     }
 
     /// What no host of this cohort can beat.
@@ -95,17 +100,19 @@ impl Wishes<'_> {
             wastes_gpus: self.shape.needs.gpu == 0 && has_gpus,
             in_domain: self.spread.map_or(0, in_domain),
             on_host: 0,
+            failed_there: 0,
         }
     }
 }
 
 impl Scheduler {
-    pub(super) fn wishes<'a>(&self, shape: &'a Shape, domains: &'a Domains) -> Wishes<'a> {
+    pub(super) fn wishes<'a>(&self, shape: &'a Shape, domains: &'a Domains, avoided: &'a [HostId]) -> Wishes<'a> {
         let spread = shape.spread().map(|key| (key.as_str(), domains));
         let unwatched = shape.spread().filter(|key| !self.hosts.cohorts.watches(key));
         Wishes {
             shape,
             spread,
+            avoided,
             fewest: unwatched.map_or(0, |key| domains.fewest(self.hosts.values_of(key))),
             spreads_over_hosts: shape.placements.iter().find_map(|placement| placement.strategy)
                 == Some(Strategy::Spread),

@@ -113,6 +113,9 @@ impl Scheduler {
             return;
         }
         let (line, seats) = self.shorter_backfill(line, seats[0].0).unwrap_or((line, seats));
+        if self.wait_for_another_host(line, seats[0].0) {
+            return;
+        }
         if self.brakes.allow_launch(self.now, seats[0].0) {
             self.launch_unit(line, seats);
         } else {

@@ -8,6 +8,7 @@ use keirin_model::{
 
 use crate::{
     Scheduler,
+    hosts::HostId,
     jobs::{Job, part_of},
     timers::Timer,
 };
@@ -40,7 +41,7 @@ impl Scheduler {
             job.service.is_some()
                 || part_of(&job.parts, run.record.id.task.index).1.members[0].0.most_per_host().is_some()
         });
-        self.record_end(run.record, ending);
+        self.record_end(run.record, Some(run.host), ending);
         if barred_holds {
             // No room could be held where it was.
             self.queue.renew_hope();
@@ -52,7 +53,7 @@ impl Scheduler {
     }
 
     /// Writes the end of a run that holds nothing any more, and moves its task on.
-    pub(super) fn record_end(&mut self, mut run: RunRecord, ending: Ending) {
+    pub(super) fn record_end(&mut self, mut run: RunRecord, host: Option<HostId>, ending: Ending) {
         let task = run.id.task;
         let (exit_code, signal) = match ending.outcome {
             Outcome::Exited(code) | Outcome::StartFailed(code) => (Some(code), None),
@@ -102,12 +103,17 @@ impl Scheduler {
         if moved && self.jobs[&task.job].service.is_none() {
             self.back_off_after(&run, reason);
         }
+        let host = host.filter(|_| moved && !run.replaced);
+        let suspects = host.map(|host| self.learn_from(&run, host, reason, end.at)).unwrap_or_default();
         run.end = Some(Box::new(end));
         self.outbox.tell(Event::of_run(self.now, EventKind::Ended, &run));
         self.outbox.changes.runs.push(run);
         if moved {
             self.gang_task_moved_on(task.job, task.index, reason);
             self.job_changed(task.job);
+        }
+        for host in suspects {
+            self.judge_host(host, task.job);
         }
     }
 }

@@ -149,7 +149,7 @@ impl Scheduler {
 
     pub(crate) fn write_off_run(&mut self, record: RunRecord) {
         let cause = format!("engine `{}` is no longer in the config", record.site.engine);
-        self.record_end(record, Ending::new(self.now, Outcome::Lost, Some(cause)));
+        self.record_end(record, None, Ending::new(self.now, Outcome::Lost, Some(cause)));
     }
 
     fn run_changed(&mut self, serial: u64, event: EventKind) {
