@@ -3,11 +3,19 @@
 use std::collections::BTreeMap;
 
 use keirin_model::{
-    EndReason, JobId, PoolSpec, Resources, TaskState,
+    EndReason, JobId, JobRef, JobSpec, JobState, PoolSpec, Resources, TaskState,
     record::{Changes, RunRecord},
 };
 
 use crate::MemoryStore;
+
+/// The version of its job that a run is of.
+pub(super) fn own_spec<'a>(store: &'a MemoryStore, changes: &'a Changes, run: &RunRecord) -> &'a JobSpec {
+    let stored =
+        store.jobs.get(&run.id.task.job).into_iter().flat_map(|job| job.other_versions.iter().chain([&job.definition]));
+    let own = changes.jobs.iter().chain(stored).find(|job| (job.id, job.version) == (run.id.task.job, run.version));
+    &own.expect("a version is stored before it is used").spec
+}
 
 /// What is wrong with `changes`, which are about to be committed.
 pub(super) fn changes(store: &MemoryStore, changes: &Changes, pools: &[PoolSpec], restarted: &[JobId]) -> Vec<String> {
@@ -45,6 +53,31 @@ pub(super) fn changes(store: &MemoryStore, changes: &Changes, pools: &[PoolSpec]
         };
         if task.index < job.gang_size() && gang().any(|other| other.site.engine != run.site.engine) {
             findings.push(format!("the gang of job {} is on two engines", task.job));
+        }
+        for dependency in job.after.iter().filter_map(|job| if let JobRef::Id(id) = job { Some(*id) } else { None }) {
+            let latest = changes.progress.iter().rfind(|(id, _)| *id == dependency).map(|(_, progress)| progress);
+            if latest.unwrap_or_else(|| &store.jobs[&dependency].progress).state != JobState::Succeeded {
+                findings.push(format!("task {task} starts although job {dependency} has not succeeded"));
+            }
+        }
+        let earlier = live.values().filter(|other| other.site.host == run.site.host && other.id.serial < run.id.serial);
+        // A gang's tasks start at one moment, and one that has no rule of its own may be seated last.
+        let has_no_rule = |other: &RunRecord| {
+            let mate = other.id.task;
+            mate.job == task.job
+                && mate.index < job.gang_size()
+                && job.of_task(mate.index).placement.max_per_host.is_none()
+        };
+        let earlier = earlier.filter(|other| !has_no_rule(other));
+        let neighbours: Vec<_> = earlier.map(|other| (other.id.task.job, own_spec(store, changes, other))).collect();
+        if !run.replaced
+            && !super::seating::accepts(
+                &own_spec(store, changes, run).of_task(task.index).placement,
+                task.job,
+                &neighbours,
+            )
+        {
+            findings.push(format!("task {task} is beside tasks that its placement rules out"));
         }
         let holds =
             |pool: &PoolSpec, job: JobId| format!("{}/", spec(job).pool).starts_with(&format!("{}/", pool.path));

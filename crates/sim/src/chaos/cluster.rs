@@ -16,6 +16,7 @@ use crate::MemoryStore;
 
 const PLAIN: EngineId = EngineId(0);
 const RATIONING: EngineId = EngineId(1);
+pub(super) const PORTS: std::ops::Range<u32> = 100..104;
 const NEVER: Time = Time(i64::MAX);
 
 struct Machine {
@@ -51,20 +52,23 @@ pub(super) struct Cluster {
     /// Reports on runs, by when they arrive.
     in_flight: Vec<(Time, EngineId, Report)>,
     is_stormy: bool,
+    /// While the storm lasts, each batch run on this machine fails at once.
+    broken: Option<usize>,
     sabotage: Option<Sabotage>,
     /// The machine that has each set of volumes.
     volumes: BTreeMap<String, usize>,
 }
 
 impl Cluster {
-    pub(super) fn new(dice: &mut Dice, sabotage: Option<Sabotage>) -> Self {
+    pub(super) fn new(dice: &mut Dice, is_large: bool, sabotage: Option<Sabotage>) -> Self {
+        let count = if is_large { 100 + dice.below(150) } else { 2 + dice.below(5) };
         let machine = |number: usize| {
             let engine = if number < 2 || dice.one_in(3) { PLAIN } else { RATIONING };
             let capacity = Resources {
                 cpu: dice.pick(&[4000, 4000, 8000]),
                 memory: 8 << 30,
                 disk: 8 << 30,
-                gpu: if number == 0 { 2000 } else { 0 },
+                gpu: if number.is_multiple_of(10) { 2000 } else { 0 },
                 ..Resources::ZERO
             };
             let zone = if number < 2 { "a" } else { dice.pick(&["a", "b"]) };
@@ -73,12 +77,12 @@ impl Cluster {
                 BTreeMap::from([("zone".to_owned(), zone.to_owned())]),
                 capacity,
             );
-            report.ports.insert(100..104);
+            report.ports.insert(PORTS);
             Machine { engine, report, offered: None }
         };
-        let mut machines: Vec<_> = (0..6).map(machine).collect();
-        machines.truncate(2 + dice.below(5));
+        let machines: Vec<_> = (0..count).map(machine).collect();
         Self {
+            broken: dice.one_in(4).then(|| dice.below(count)),
             machines,
             processes: BTreeMap::new(),
             links: Default::default(),
@@ -120,7 +124,7 @@ impl Cluster {
 
     pub(super) fn disturb(&mut self, now: Time, dice: &mut Dice) {
         let (machine, engine) = (dice.below(self.machines.len()), dice.pick(&[PLAIN, RATIONING]));
-        match dice.below(8) {
+        match dice.below(9) {
             0 if self.links[engine.0].is_up => {
                 self.links[engine.0] = Link::default();
                 self.ordered.push((engine, Report::Disconnected { cause: "made up".to_owned() }));
@@ -134,6 +138,12 @@ impl Cluster {
                     lost.for_each(|process| process.ends = (now, Ending::new(now, Outcome::Lost, None)));
                 }
                 self.set_condition(now, machine, Condition::Unreachable, dice);
+            }
+            // The first two stay, since the pools' reservations count on them.
+            5 if machine >= 2 => {
+                let lost = self.processes.values_mut().filter(|process| process.machine == machine && !process.is_over);
+                lost.for_each(|process| process.ends = (now, Ending::new(now, Outcome::Lost, None)));
+                self.set_condition(now, machine, Condition::Gone, dice);
             }
             _ => self.set_condition(now, machine, Condition::Up, dice),
         }
@@ -170,6 +180,8 @@ impl Cluster {
     fn set_condition(&mut self, now: Time, number: usize, condition: Condition, dice: &mut Dice) {
         let machine = &mut self.machines[number];
         machine.report.condition = condition;
+        // The scheduler may have forgotten the host, and its offer with it.
+        machine.offered = None;
         if self.links[machine.engine.0].is_up {
             self.ordered.push((machine.engine, Report::Host(machine.report.clone())));
         }
@@ -328,7 +340,10 @@ impl Cluster {
         if self.sabotage == Some(Sabotage::BoastfulHosts) {
             room.cpu = room.cpu.saturating_sub(1000);
         }
-        let zone = self.machines[machine].report.labels.get("zone");
+        let label = |key: &str| match key {
+            "host" => Some(launch.host.to_string()),
+            _ => self.machines[machine].report.labels.get(key).cloned(),
+        };
         let lacks_volumes = launch.volumes.as_ref().is_some_and(|volumes| {
             self.volumes.insert(volumes.id(), machine).map_or(volumes.are_made, |home| home != machine)
         });
@@ -339,21 +354,28 @@ impl Cluster {
             () if launch.ports.iter().any(|port| !ports.contains(&port.first.into())) => {
                 Some("was given a port that is in use")
             }
-            () if launch.spec().placement.require.values().any(|values| !values.contain(zone)) => {
-                Some("is in a zone that it did not ask for")
+            () if launch.spec().placement.require.iter().any(|(key, values)| !values.contain(label(key).as_ref())) => {
+                Some("is on a host that it did not ask for")
             }
             () if launch.rank.is_some() != (task.index < launch.job.spec.gang_size()) => Some("does not know its gang"),
             () => None,
         };
         let lasts = launch.job.spec.is_long_lived() && !(self.is_stormy && dice.one_in(6));
-        let at = if lasts { NEVER } else { now + dice.seconds_below(60) };
+        let is_broken = self.is_stormy && self.broken == Some(machine) && !launch.job.spec.is_long_lived();
+        let at = if lasts {
+            NEVER
+        } else if is_broken {
+            now
+        } else {
+            now + dice.seconds_below(60)
+        };
         let health = launch
             .job
             .spec
             .health
             .as_ref()
             .map(|_| Health::new(now, (self.is_stormy && dice.one_in(8)).then(|| "made up".to_owned())));
-        let outcome = Outcome::Exited(i32::from(dice.one_in(6)));
+        let outcome = Outcome::Exited(i32::from(is_broken || dice.one_in(6)));
         self.processes.insert(
             run,
             Process { machine, launch, ends: (at, Ending::new(at, outcome, None)), is_over: false, health },

@@ -4,12 +4,14 @@ mod audit;
 mod budget;
 mod clocks;
 mod cluster;
+mod seating;
 mod services;
 mod timing;
 mod workload;
 
 use keirin_model::{
     Duration, JobId, JobSpec, Lock, Policy, PoolSpec, Preemption, Submission, Time,
+    api::Host,
     clock::{Clock, Offset, Reading},
     engine::{EngineId, Report as EngineReport},
 };
@@ -22,6 +24,13 @@ use crate::{MemoryStore, Report, recorder::Recorder};
 const STORMY_STEPS: usize = 150;
 /// Far more than any of the workloads needs.
 const MOST_CALM_STEPS: usize = 20_000;
+/// One seed in this many has hundreds of hosts and pools, which takes far longer.
+const LARGE_EVERY: u64 = 40;
+/// There, the books are recomputed after one step in this many.
+const LARGE_CHECKS: usize = 32;
+/// A host that refused a launch in the storm is left alone for up to half a minute.
+const AFTERMATH: Duration = Duration::minutes(1);
+const AWKWARD_GANGS: usize = 4;
 const MOST_STEPS_AN_INSTANT: usize = 10_000;
 
 /// A fault that breaks the engines' or the store's side of the bargain, to show that the checks can fail.
@@ -39,6 +48,8 @@ pub enum Sabotage {
     TighterBudgets,
     /// The server's uptime jumps with its wall clock.
     SteppedUptime,
+    /// Hosts have twice what they report, so that gangs which would fit wait.
+    ModestHosts,
 }
 
 struct Dice(ChaCha8Rng);
@@ -81,13 +92,17 @@ struct Chaos {
     sabotage: Option<Sabotage>,
     /// Some seeds leave the cluster to batch work.
     has_services: bool,
+    is_large: bool,
+    /// From when on nothing but room keeps a job waiting.
+    calm_from: Option<Time>,
 }
 
 /// The same seed gives the same report.
 pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Report {
     let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
     let policy = Policy { preemption: Preemption { delay: dice.seconds_below(10) }, ..Policy::default() };
-    let (cluster, mut store) = (Cluster::new(&mut dice, sabotage), MemoryStore::default());
+    let is_large = seed % LARGE_EVERY == LARGE_EVERY - 1;
+    let (cluster, mut store) = (Cluster::new(&mut dice, is_large, sabotage), MemoryStore::default());
     let (incarnation, stored) = store.load();
     let clocks = Clocks::new();
     // Steady time starts at zero, as the report's times do, and the wall clock is set afterwards.
@@ -97,6 +112,8 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Report {
     let (pools, restarted, recorder) = (Vec::new(), Vec::new(), Recorder::default());
     let mut chaos = Chaos {
         has_services: !dice.one_in(4),
+        is_large,
+        calm_from: None,
         dice,
         now: Time(0),
         clocks,
@@ -151,7 +168,7 @@ impl Chaos {
         let tasks = self.dice.one_in(2).then(|| keirin_model::TaskSpan::one(self.dice.below(3) as u32));
         match self.dice.below(52) {
             0..=9 => {
-                let job = workload::job(&mut self.dice, self.store.jobs.len());
+                let job = workload::job(&mut self.dice, self.store.jobs.len(), self.is_large);
                 self.submit(job);
             }
             40.. if self.has_services => self.disturb_services(),
@@ -200,7 +217,7 @@ impl Chaos {
     }
 
     fn apply_pools(&mut self, has_caps: bool) {
-        let pools = workload::pools(&mut self.dice, has_caps);
+        let pools = workload::pools(&mut self.dice, has_caps, self.is_large);
         let mut told = pools.clone();
         if self.sabotage == Some(Sabotage::UnheardLimits) {
             told.iter_mut().for_each(|pool| pool.limit = Default::default());
@@ -278,7 +295,9 @@ impl Chaos {
             }
             // In small helpings, so that inputs fall between any two steps.
             self.scheduler.schedule(self.steady(), 1 + self.dice.below(12));
-            if let Err(violation) = self.scheduler.check_invariants() {
+            if (!self.is_large || self.dice.one_in(LARGE_CHECKS))
+                && let Err(violation) = self.scheduler.check_invariants()
+            {
                 self.recorder.violation(self.now, violation);
             }
             for (engine, command) in self.commit() {
@@ -311,7 +330,44 @@ impl Chaos {
         };
         self.now = self.now.max(next);
         self.settle();
+        self.check_gangs();
         true
+    }
+
+    /// Offers the calm cluster some gangs that are hard to seat, and takes each back.
+    fn try_awkward_gangs(&mut self) {
+        self.now = self.now + AFTERMATH;
+        self.settle();
+        for _ in 0..AWKWARD_GANGS {
+            let (id, gang) = (
+                JobId(self.store.jobs.len() as u64 + 1),
+                workload::awkward_gang(&mut self.dice, self.store.jobs.len()),
+            );
+            self.submit(gang);
+            self.settle();
+            self.check_gangs();
+            _ = self.scheduler.kill(self.steady(), id, None);
+            self.settle();
+            _ = (0..MOST_CALM_STEPS).all(|_| self.advance(None));
+        }
+    }
+
+    fn check_gangs(&mut self) {
+        if self.calm_from.is_some_and(|calm| calm <= self.now)
+            && !self.is_large
+            && let Some(job) = seating::neglected_gang(&self.store, &self.true_hosts())
+        {
+            let finding = format!("the gang of job {job} waits although it fits: {}", self.reasons(job));
+            self.recorder.violation(self.now, finding);
+        }
+    }
+
+    fn true_hosts(&self) -> Vec<Host> {
+        let mut hosts = self.scheduler.hosts();
+        for host in hosts.iter_mut().filter(|_| self.sabotage == Some(Sabotage::ModestHosts)) {
+            host.capacity = host.capacity.times(2);
+        }
+        hosts
     }
 
     fn reasons(&mut self, job: JobId) -> String {
@@ -329,7 +385,9 @@ impl Chaos {
         self.cluster.heal(self.now, &mut self.dice);
         let spared = self.spare_one_service();
         self.apply_pools(false);
+        self.calm_from = Some(self.now + AFTERMATH);
         _ = (0..MOST_CALM_STEPS).all(|_| self.advance(None));
+        self.try_awkward_gangs();
         if let Some(service) = spared {
             self.check_and_kill_service(service);
             _ = (0..MOST_CALM_STEPS).all(|_| self.advance(None));

@@ -7,7 +7,15 @@ use super::Dice;
 
 const LEAVES: [&str; 4] = ["/a/x", "/a/y", "/b", "/c"];
 
-pub(super) fn pools(dice: &mut Dice, has_caps: bool) -> Vec<PoolSpec> {
+/// A large cluster has this many pools more, under a few parents, and arrays that are this many times as long.
+const MORE_POOLS: usize = 150;
+const LONGER: usize = 20;
+
+fn further_pool(number: usize) -> String {
+    format!("/team-{}/pool-{number}", number % 7)
+}
+
+pub(super) fn pools(dice: &mut Dice, has_caps: bool, is_large: bool) -> Vec<PoolSpec> {
     let pool = |path: &str| {
         let mut pool = json!({"path": path, "share": dice.pick(&[0, 1, 1, 3]), "preempt_lower": dice.one_in(3)});
         let is_leaf = LEAVES.contains(&path);
@@ -24,10 +32,11 @@ pub(super) fn pools(dice: &mut Dice, has_caps: bool) -> Vec<PoolSpec> {
         }
         serde_json::from_value(pool).expect("a legal pool")
     };
-    ["/a"].into_iter().chain(LEAVES).map(pool).collect()
+    let further: Vec<_> = (0..if is_large { MORE_POOLS } else { 0 }).map(further_pool).collect();
+    ["/a"].into_iter().chain(LEAVES).chain(further.iter().map(String::as_str)).map(pool).collect()
 }
 
-pub(super) fn job(dice: &mut Dice, number: usize) -> JobSpec {
+pub(super) fn job(dice: &mut Dice, number: usize, is_large: bool) -> JobSpec {
     let (instances, is_gang) = (1 + dice.below(8), dice.one_in(4));
     let mut job = json!({
         "name": format!("job-{number}"), "command": "simulated", "pool": dice.pick(&LEAVES), "instances": instances,
@@ -44,13 +53,52 @@ pub(super) fn job(dice: &mut Dice, number: usize) -> JobSpec {
     let rules = [json!({"require": {"zone": "a"}}), json!({"max_per_host": 1}), json!({"apart_from": {"app": "db"}})];
     match dice.below(8) {
         0 | 1 => job["placement"] = dice.pick(&wishes),
-        _ if is_gang => {}
+        2 | 3 if is_gang => {}
+        _ if is_gang => mix_gang(dice, &mut job, instances),
         2 | 3 => job["placement"] = dice.pick(&rules),
         4 => job["resources"]["gpu"] = json!(dice.pick(&[0.25, 0.5, 1.0, 2.0])),
         5 => (job["preemptible"], job["resources"]) = (json!(false), json!({"cpu": 1})),
         _ => {}
     }
+    if is_large && job["preemptible"] != false {
+        job["pool"] = json!(further_pool(dice.below(MORE_POOLS)));
+        maybe(&mut job, !is_gang, "instances", json!(instances * LONGER));
+    }
     maybe(&mut job, is_gang, "gang", json!(instances.min(2 + dice.below(2))));
+    serde_json::from_value(job).expect("a legal job")
+}
+
+/// Gives a gang of up to three tasks, of up to two cores each, a hard rule or a task that differs.
+fn mix_gang(dice: &mut Dice, job: &mut Value, instances: usize) {
+    match dice.below(5) {
+        0 => job["placement"] = json!({"require": {"zone": "a"}}),
+        1 => job["placement"] = json!({"max_per_host": 2}),
+        2 => (job["placement"], job["labels"]) = (json!({"apart_from": {"app": "db"}}), json!({"app": "web"})),
+        _ => {}
+    }
+    let odd_ones = [
+        json!({"resources": {"cpu": 1, "gpu": 1 + dice.below(2)}}),
+        json!({"resources": {"cpu": 0.5, "memory": "7G"}}),
+        json!({"resources": {"cpu": 3}, "placement": {"require": {"host": "host-1"}}}),
+        json!({"resources": {"cpu": 0.5}, "placement": {"require": {"host": "host-0"}}}),
+    ];
+    if instances > 1 && !dice.one_in(4) {
+        job["overrides"]["1"] = dice.pick(&odd_ones);
+    }
+}
+
+/// A gang whose tasks all differ, and which may well not fit.
+pub(super) fn awkward_gang(dice: &mut Dice, number: usize) -> JobSpec {
+    let instances = 2 + dice.below(4);
+    let mut job = json!({"name": format!("job-{number}"), "command": "simulated", "pool": "/b", "instances": instances, "gang": true});
+    let rules = [json!({"require": {"zone": "a"}}), json!({"max_per_host": 2}), json!({"apart_from": {"app": "db"}})];
+    maybe(&mut job, dice.one_in(3), "placement", dice.pick(&rules));
+    maybe(&mut job, dice.one_in(3), "ports", json!(["http"]));
+    for index in 0..instances {
+        let resources =
+            json!({"cpu": 1 + dice.below(3), "memory": format!("{}G", 1 + dice.below(6)), "gpu": dice.below(6) / 5});
+        job["overrides"][index.to_string()] = json!({"resources": resources});
+    }
     serde_json::from_value(job).expect("a legal job")
 }
 
@@ -72,6 +120,7 @@ pub(super) fn service(dice: &mut Dice) -> JobSpec {
             "batch": dice.below(3), "healthy_for": format!("{}s", dice.below(4)), "max_failures": dice.below(3),
             "deadline": "90s", "rollback": dice.one_in(2), "in_place": dice.one_in(2),
         });
+        maybe(&mut job, dice.one_in(2), "labels", json!({"app": dice.pick(&["db", "web"])}));
         maybe(&mut job, !dice.one_in(3), "max_unavailable", json!(1 + dice.below(2)));
         maybe(&mut job, dice.one_in(4), "ports", json!(["http"]));
         maybe(&mut job, !dice.one_in(3), "health", json!({"command": "simulated", "interval": "2s"}));

@@ -37,6 +37,7 @@ fn chaos_finds_each_planted_fault() {
         (Sabotage::UnheardLimits, "past its limit"),
         (Sabotage::TighterBudgets, "below its budget"),
         (Sabotage::SteppedUptime, "before its timeout"),
+        (Sabotage::ModestHosts, "waits although it fits"),
     ] {
         assert!(
             (0..10).any(|seed| chaos::run(seed, Some(sabotage)).violations.concat().contains(finding)),
