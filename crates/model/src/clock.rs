@@ -93,6 +93,11 @@ impl Clock {
             let now = soonest.unwrap_or(clock.reached).max(clock.reached);
             clock.boot = boot;
             clock.booted = now - reading.uptime;
+            // A difference that is too small to be observed as a step would otherwise stay for good.
+            let offset = Offset::between(now, reading.wall);
+            if offset.0.abs_diff(clock.offset.0) < SMALLEST_STEP.0 {
+                clock.offset = offset;
+            }
         }
         clock
     }
@@ -218,6 +223,13 @@ mod tests {
             let clock = resumed(&started(), boot, reading(wall, 1));
             assert_eq!([1, 61].map(|minutes| clock.steady(reading(wall, minutes))), [expected, expected + HOUR]);
         }
+    }
+
+    #[test]
+    fn a_machine_whose_clock_is_a_little_behind_is_followed_exactly() {
+        let first = reading(NOON - Duration(100), 1);
+        let clock = resumed(&started(), "second", first);
+        assert_eq!((clock.steady(first), clock.offset()), (NOON, Offset(-100)));
     }
 
     #[test]

@@ -94,7 +94,10 @@ impl Scheduler {
     /// Takes on the clock that a server [resumed](Clock::resume), before its first [`read_clock`](Self::read_clock).
     pub fn set_clock(&mut self, clock: Clock) {
         self.clocks.is_stored &= clock == self.clocks.clock;
-        self.clocks.clock = clock;
+        let before = std::mem::replace(&mut self.clocks.clock, clock);
+        if before.offset() != self.clocks.offset() {
+            self.follow_offset();
+        }
     }
 
     /// Gives the steady time of this reading, which is the `now` of every other call, and follows any step.
@@ -125,6 +128,10 @@ impl Scheduler {
         );
         self.outbox.tell(Event::new(self.now, EventKind::Warning, None).saying(message));
         self.clocks.is_stored = false;
+        self.follow_offset();
+    }
+
+    fn follow_offset(&mut self) {
         for id in self.by_name.values().copied().collect::<Vec<_>>() {
             self.await_tick(id);
         }
