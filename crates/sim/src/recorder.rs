@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use keirin_model::{EndReason, EventKind, JobId, JobSpec, PoolPath, Resource, Resources, Time, record::Changes};
+use keirin_model::{
+    EndReason, EventKind, JobId, JobSpec, PoolPath, Resource, Resources, Time,
+    record::{Changes, RunRecord},
+};
 use keirin_scheduler::Scheduler;
 use rustc_hash::FxHashMap;
 
@@ -28,6 +31,16 @@ pub(crate) struct Recorder {
     violations: Vec<String>,
     pub(crate) last_change: Time,
     last_step: Option<Time>,
+    fingerprint: u64,
+}
+
+/// FNV-1a of what was decided for a run. It is written out here because its values are kept in files, and the standard
+/// library's hashes may change from one release to the next.
+fn fingerprint(run: &RunRecord) -> u64 {
+    let (at, reason) = run.end.as_ref().map_or((0, ""), |end| (end.at.0, end.reason.into()));
+    let numbers = [run.id.task.job.0 as i64, run.id.task.index.into(), run.placed.0, at];
+    let bytes = numbers.into_iter().flat_map(i64::to_le_bytes).chain(run.site.host.bytes()).chain(reason.bytes());
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 fn seconds(time: Time) -> f64 {
@@ -112,6 +125,10 @@ impl Recorder {
         }
         for run in &changes.runs {
             let Some(&(job, pool)) = self.places.get(&run.id.task.job) else { continue };
+            // A sum, so that it does not depend on the order in which runs are written.
+            if run.end.is_some() || !run.replaced && !self.live_runs.contains_key(&run.id.serial) {
+                self.fingerprint = self.fingerprint.wrapping_add(fingerprint(run));
+            }
             if run.end.is_some() || run.replaced {
                 self.live_runs
                     .remove(&run.id.serial)
@@ -157,6 +174,13 @@ impl Recorder {
             mean_cpu_allocated_percent: percent(chart.mean(Resource::Cpu), Resource::Cpu),
             ..self.summary
         };
-        Report { jobs: self.jobs, pools: scheduler.pools().split_off(1), summary, violations: self.violations, chart }
+        Report {
+            jobs: self.jobs,
+            pools: scheduler.pools().split_off(1),
+            summary,
+            violations: self.violations,
+            chart,
+            fingerprint: self.fingerprint,
+        }
     }
 }

@@ -19,6 +19,9 @@ pub struct Report {
     /// Each pool's use over time.
     #[serde(skip)]
     pub chart: Chart,
+    /// A hash of where and when each run was placed, and of when and why it ended.
+    #[serde(skip)]
+    pub fingerprint: u64,
 }
 
 /// What became of one job.

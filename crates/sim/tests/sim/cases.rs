@@ -108,6 +108,7 @@ fn on_the_kth_log_slowdown_beats_easy_backfilling_and_no_job_waits_much_longer()
         "{:?}",
         report.summary
     );
+    crate::golden::check("kth", [(0, &report)]);
 }
 
 #[test]
@@ -115,9 +116,10 @@ fn on_the_kth_log_slowdown_beats_easy_backfilling_and_no_job_waits_much_longer()
 fn on_alibabas_trace_more_gpus_are_allocated_than_by_fragmentation_gradient_descent() {
     let [nodes, pods] = ["openb_node_list_gpu_node.csv", "openb_pod_list_default.csv"]
         .map(|file| Source::open(&cases("openb").join(file), LARGEST_WORKLOAD).unwrap());
-    let summaries = Vec::from_iter((42..52).map(|seed| {
-        keirin_sim::pack(keirin_files::GpuTrace::read(&nodes, &pods).unwrap(), Some(1.3), seed).unwrap().summary
+    let reports = Vec::from_iter((42..52).map(|seed| {
+        (seed, keirin_sim::pack(keirin_files::GpuTrace::read(&nodes, &pods).unwrap(), Some(1.3), seed).unwrap())
     }));
-    let mean = summaries.iter().map(|summary| summary.gpu_allocated_percent).sum::<f64>() / 10.0;
-    assert!(mean >= 95.4 && summaries.iter().all(|summary| summary.violations == 0), "{mean}");
+    let mean = reports.iter().map(|(_, report)| report.summary.gpu_allocated_percent).sum::<f64>() / 10.0;
+    assert!(mean >= 95.4 && reports.iter().all(|(_, report)| report.summary.violations == 0), "{mean}");
+    crate::golden::check("openb", reports.iter().map(|(seed, report)| (*seed, report)));
 }

@@ -17,9 +17,11 @@ pub(crate) fn dice(seed: u64) -> impl FnMut(u64) -> u64 {
 #[test]
 fn chaos_breaks_no_rule_and_all_work_ends() {
     // In the last, kills are lost for so long that only a shutdown ends a run.
-    for seed in (0..40).chain([3994]) {
-        assert_eq!(chaos::run(seed, None).violations, [""; 0], "seed {seed}");
+    let reports: Vec<_> = (0..40).chain([150]).map(|seed| (seed, chaos::run(seed, None))).collect();
+    for (seed, report) in &reports {
+        assert_eq!(report.violations, [""; 0], "seed {seed}");
     }
+    crate::golden::check("chaos", reports.iter().map(|(seed, report)| (*seed, report)));
 }
 
 #[test]

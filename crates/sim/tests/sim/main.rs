@@ -4,6 +4,7 @@ mod cases;
 mod failures;
 mod fairness;
 mod gangs;
+mod golden;
 mod guarantees;
 mod services;
 
