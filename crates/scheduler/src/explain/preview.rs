@@ -32,7 +32,8 @@ impl Scheduler {
 
         // Runs' own deadlines are left out: they are not this job's doing.
         copy.timers = Default::default();
-        copy.now = copy.now.max(copy.evictions_from(pool));
+        let grounds = copy.jobs[&job.id].filed.lines.values().find_map(|&(line, _)| copy.grounds(line));
+        copy.now = copy.now.max(grounds.map_or(copy.evictions_from(pool), |grounds| copy.evictions_on(pool, grounds)));
         copy.reclaim_due(pool);
         copy.settle(&mut preview);
         let is_victim = |run: &&crate::runs::Run| {

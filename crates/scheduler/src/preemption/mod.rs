@@ -29,7 +29,7 @@ const VAIN_EFFORT: u64 = 10;
 const CROWD: usize = 256;
 /// A borrower waits this many preemption delays, with no task started, before runs are evicted for it. Where tasks come
 /// and go, the queue evens pools out by itself and loses no work.
-const BORROWERS_DELAYS: u64 = 4;
+const BORROWERS_DELAYS: u64 = 10;
 const LONGEST_BACKOFF: Duration = Duration::minutes(10);
 
 /// A pool's wait for what it is due.

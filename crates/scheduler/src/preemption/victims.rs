@@ -153,15 +153,23 @@ impl Scheduler {
         // Otherwise it would go before the borrower in the queue, and could evict it in turn.
         let would_be_due =
             grounds.claim > Claim::Entitled && self.pools[charge.pool].claim(held - lost, lost) <= Claim::Entitled;
+        // A borrower takes more of what it borrows only from a pool that has more of that very resource.
+        let ours_after = self.pools[claimant.pool].usage_soon().all + needs;
+        let mut borrowed = (ours_after - self.pools[claimant.pool].entitlement).least(needs).present();
+        let borrows_less = borrowed.all(|resource| {
+            let only = Resources::from_fn(|other| u64::from(other == resource));
+            shares.level(claimant.pool, ours_after, only).is_at_most(shares.level(charge.pool, held - lost, only))
+        });
         // Pools could go round in a circle if each were measured in another resource, so a winner is weighed in CPU too.
         let may_lose_again = || {
             let cpu = Resources { cpu: contested.cpu, ..Resources::ZERO };
-            let ours = shares.level(claimant.pool, self.pools[claimant.pool].usage_soon().all + needs, cpu);
+            let ours = shares.level(claimant.pool, ours_after, cpu);
             ours.is_at_most(shares.level(charge.pool, held - lost, cpu))
                 && self.reclaims.winners_evicted < MOST_ROUNDS * self.runs.len()
         };
         ours.is_at_most(shares.level(charge.pool, held - lost, contested))
             && !would_be_due
+            && borrows_less
             && (!is_winner || may_lose_again())
     }
 

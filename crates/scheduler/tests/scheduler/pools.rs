@@ -237,3 +237,18 @@ fn room_that_is_being_made_is_not_made_twice_after_a_restart() {
     cluster.obey_kills();
     assert_eq!(cluster.tasks(owner).running, 2);
 }
+
+#[test]
+fn a_borrower_evens_out_after_ten_delays_and_a_restart_undoes_none_of_it() {
+    let mut cluster = Cluster::new(&[cores(8)]);
+    cluster.apply(json!([{"path": "/x", "share": 100}, {"path": "/a"}, {"path": "/b"}]));
+    cluster.submit(json!({"pool": "/x", "instances": 100, "placement": {"with": {"app": "none"}}}));
+    let [a, b] = ["/a", "/b"].map(|pool| cluster.submit(json!({"pool": pool, "instances": 8})));
+    assert!(cluster.why(b).reasons.iter().any(|reason| reason.message.contains("evictions begin in 5m")));
+    cluster.carry_on(299);
+    assert_eq!(cluster.tasks(b).running, 0);
+    cluster.carry_on(5);
+    cluster.restart_server();
+    cluster.carry_on(600);
+    assert_eq!(([a, b].map(|job| cluster.tasks(job).running), cluster.kills_sent().len()), ([4, 4], 4));
+}
