@@ -39,8 +39,11 @@ impl Scheduler {
             || !sleeper.unit.is_gang && self.fit(blocked, &sleeper.unit.members[0].0, host).is_some();
         let has_no_claim =
             || sleeper.claim(&self.pools, self.now) == Claim::Borrowing && !self.goes_before(blocked, line);
+        // Within its entitlement it has its turn as soon as its pool's level is the lowest, however long that takes.
+        // Room that it got out of turn would only be taken back by an eviction.
+        let is_in_line = || sleeper.claim(&self.pools, self.now) <= Claim::Entitled && merely_comes_later();
         self.would_bind(blocked, line)
-            && (sleeper.is_starving(&self.pools, self.now) || !merely_comes_later() && !has_no_claim())
+            && (sleeper.is_starving(&self.pools, self.now) && !is_in_line() || !merely_comes_later() && !has_no_claim())
     }
 
     /// False if others have all the holds that there may be.

@@ -94,11 +94,6 @@ fn pools_that_compete_for_one_zone_settle_at_their_shares_whatever_happens_in_th
             // One task of a pool with a share of 1 weighs as much as this many of its own.
             assert!(held.abs_diff(due) <= shares[number], "/p{number} holds {held} for {due}: {scenario}");
         }
-        // A job that has waited for long is let in out of turn, and that may be put right by an eviction.
-        let (evicted, started) = (
-            report.summary.preemptions - early.summary.preemptions,
-            report.summary.runs_started - early.summary.runs_started,
-        );
-        assert!(evicted <= started / 20, "{evicted} of {started} later runs are evicted: {scenario}");
+        assert_eq!(early.summary.preemptions, report.summary.preemptions, "{scenario}");
     }
 }
