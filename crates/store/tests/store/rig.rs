@@ -88,6 +88,8 @@ impl Rig {
         let run = self.store.run(TaskId { job, index }, None).unwrap().unwrap().id;
         let status = RunStatus::Ended(Ending::new(self.now, Outcome::Exited(code), None));
         self.scheduler.report(self.now, EngineId(0), Report::Run { run, status, receipt: None });
+        // A retry may wait this long for another host.
+        self.now.0 += if code == 0 { 0 } else { 10_000 };
         let changes = self.changes();
         self.store.commit(&[changes]).unwrap();
     }
