@@ -14,7 +14,7 @@ use anyhow::Context;
 use keirin_client::{Error, JobId, KillQuery};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
-    sync::oneshot,
+    sync::{Notify, oneshot},
     time::{sleep, timeout},
 };
 
@@ -28,9 +28,18 @@ const LAST_OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The exit code for the signal that has had the job killed, or 0.
 static KILLED_BY: AtomicU8 = AtomicU8::new(0);
+static KILL_IS_MADE: Notify = Notify::const_new();
 
 pub(crate) fn exit_code_of_signal() -> Option<u8> {
     Some(KILLED_BY.load(Ordering::Relaxed)).filter(|&code| code != 0)
+}
+
+/// For a main thread that is about to exit. If a signal has just come, it lets the kill be made first.
+pub(crate) async fn await_kill() -> Option<u8> {
+    sleep(Duration::from_millis(100)).await;
+    let code = exit_code_of_signal()?;
+    KILL_IS_MADE.notified().await;
+    Some(code)
 }
 
 /// As a shell gives it.
@@ -146,7 +155,10 @@ async fn kill(global: &Global, job: JobId, cause: SignalKind) -> anyhow::Result<
             match client.kill(job, &KillQuery::default()).await {
                 Err(Error::InDoubt(_)) => {}
                 // It has ended, or someone else has killed it.
-                Ok(_) | Err(Error::Refused { status: 409, .. }) => return Ok(()),
+                Ok(_) | Err(Error::Refused { status: 409, .. }) => {
+                    KILL_IS_MADE.notify_one();
+                    return Ok(());
+                }
                 Err(error) => return Err(error),
             }
         }

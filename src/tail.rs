@@ -22,6 +22,7 @@ const LINE_POLL: Duration = Duration::from_millis(10);
 const LONGEST_TURN: Duration = Duration::from_millis(100);
 /// A read that brings less has caught up with the run.
 const FULL_READ: usize = 64 << 10;
+const LARGE_PIPE: usize = 1 << 20;
 /// The most that the server reads in one request.
 pub(crate) const RUNS_AT_ONCE: usize = 1000;
 
@@ -64,6 +65,8 @@ pub(crate) struct Printer<'a> {
     /// For each route, the run whose line has been begun and not ended.
     open_lines: [Cell<Option<RunKey>>; 2],
     is_whole: Cell<bool>,
+    /// The task whose output was last said to be unreadable.
+    unreadable: Cell<Option<u32>>,
 }
 
 /// For each route, all that an ended run printed, if that was short enough to come with other runs'.
@@ -72,7 +75,17 @@ pub(crate) type Prefetched = [Option<String>; 2];
 impl<'a> Printer<'a> {
     pub(crate) fn new(client: &'a Client, job: JobId, routes: Vec<(Stream, Stream)>, layout: Layout) -> Self {
         let (open_lines, is_whole) = (Default::default(), Cell::new(true));
-        Self { client, job, bar: ProgressBar::hidden(), routes, layout, is_attached: false, open_lines, is_whole }
+        Self {
+            client,
+            job,
+            bar: ProgressBar::hidden(),
+            routes,
+            layout,
+            is_attached: false,
+            open_lines,
+            is_whole,
+            unreadable: Cell::new(None),
+        }
     }
 
     pub(crate) fn attached(self, is_attached: bool) -> Self {
@@ -92,7 +105,10 @@ impl<'a> Printer<'a> {
     /// A run's message tells if its engine could not store all that it printed. True if it does.
     pub(crate) fn heed_message(&self, index: u32, message: Option<&str>) -> bool {
         let loss = message.filter(|message| message.starts_with(OUTPUT_LOST));
-        loss.inspect(|loss| self.tell_of_gap(format_args!("task {}.{index}: {}", self.job, plain(loss)))).is_some()
+        if let Some(loss) = loss.filter(|_| self.unreadable.get() != Some(index)) {
+            self.tell_of_gap(format_args!("task {}.{index}: {}", self.job, plain(loss)));
+        }
+        loss.is_some()
     }
 
     /// Reads the output of many ended runs with one request for each stream.
@@ -138,10 +154,22 @@ impl<'a> Printer<'a> {
                 &laid_out
             }
         };
-        self.bar.suspend(|| match self.routes[route].1 {
-            Stream::Stdout => io::stdout().write_all(text).and_then(|()| io::stdout().flush()),
-            Stream::Stderr => io::stderr().write_all(text),
+        self.bar.suspend(|| write_to(self.routes[route].1, text))
+    }
+
+    /// On another thread, since a slow reader blocks it.
+    async fn print_raw(&self, route: usize, bytes: Vec<u8>) -> io::Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.bar.finish_and_clear();
+        let to = self.routes[route].1;
+        tokio::task::spawn_blocking(move || {
+            // If it is a pipe, a larger one saves most of the switches between us and its reader.
+            let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), LARGE_PIPE);
+            write_to(to, &bytes)
         })
+        .await?
     }
 
     fn as_json(&self, (index, attempt): RunKey, stream: Stream, bytes: &[u8]) -> io::Result<Vec<u8>> {
@@ -165,6 +193,13 @@ impl<'a> Printer<'a> {
         }
         text.extend((!stays_open && !bytes.ends_with(b"\n")).then_some(b'\n'));
         Ok(text)
+    }
+}
+
+fn write_to(ours: Stream, bytes: &[u8]) -> io::Result<()> {
+    match ours {
+        Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        Stream::Stderr => io::stderr().write_all(bytes),
     }
 }
 
@@ -208,12 +243,21 @@ impl Tail {
         let mut query = LogQuery::default();
         (query.attempt, query.stream) = (Some(self.run.1), printer.routes[route].0);
         (query.offset, query.attached) = (*offset, printer.is_attached);
-        let Output { offset: start, bytes } = printer.client.logs(printer.job, self.run.0, &query).await?;
+        let held = if printer.layout == Layout::Raw { std::mem::take(unprinted) } else { Vec::new() };
+        let (printed, read) =
+            tokio::join!(printer.print_raw(route, held), printer.client.logs(printer.job, self.run.0, &query));
+        printed?;
+        let Output { offset: start, bytes } = read?;
         self.dropped += start.saturating_sub(*offset);
         *offset = start + bytes.len() as u64;
         if printer.layout == Layout::Raw {
-            printer.print(self.run, route, &bytes, false)?;
-            return Ok(bytes.len());
+            let length = bytes.len();
+            match length < FULL_READ {
+                true => printer.print(self.run, route, &bytes, false)?,
+                // More is on its way, so this is printed while that is fetched.
+                false => *unprinted = bytes,
+            }
+            return Ok(length);
         }
         unprinted.extend(&bytes);
         let is_too_long = unprinted.len() > LONGEST_LINE || printer.open_lines[route].get() == Some(self.run);
@@ -246,6 +290,7 @@ impl Tail {
                 Ok(0) => return Ok(()),
                 Ok(_) => {}
                 Err(error) if is_unreadable(&error) => {
+                    printer.unreadable.set(Some(self.run.0));
                     printer.tell_of_gap(error);
                     return Ok(());
                 }

@@ -50,9 +50,12 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
         first_attempt: 1,
         started: Vec::new(),
     };
-    let (mut last_code, mut failures, mut successes) = (None, 0, 0);
+    let (mut last_code, mut failures, mut successes, mut has_printed) = (None, 0, 0, false);
     let followed = follower.follow(|end| {
         last_code = end.exit_code;
+        if job.instances == 1 && std::mem::replace(&mut has_printed, !end.silent) && !end.silent {
+            note(format_args!("keirin: the task ran again, so that was the output of more than one run; `keirin logs {}` has the last alone", job.id));
+        }
         successes += u64::from(end.reason == Some(EndReason::Succeeded));
         if let Some(failure) = describe_failure(end).filter(|_| failures < MOST_FAILURES_SHOWN) {
             failures += 1;
@@ -64,7 +67,14 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
         failed = show_progress(&client, job.id, &printer.bar) => failed,
     };
     printer.bar.finish_and_clear();
-    ended.inspect_err(|_| note(format_args!("keirin: job {0} goes on; `keirin kill {0}` ends it", job.id)))?;
+    if let Err(error) = ended {
+        // A signal to a whole pipeline ends our reader too, and may reach it first.
+        let Some(code) = attendant::await_kill().await else {
+            note(format_args!("keirin: job {0} goes on; `keirin kill {0}` ends it", job.id));
+            return Err(error);
+        };
+        return Ok(code.into());
+    }
 
     let job = client.status(&job.id.into()).await?;
     if successes < job.tasks.succeeded {

@@ -178,3 +178,36 @@ fn term_kills_the_job_and_a_hang_up_leaves_it_and_says_so() {
     sandbox.write("go", "");
     assert_eq!(finish(run).exits(0).out, "whole\n");
 }
+
+#[test]
+fn tasks_that_have_ended_unread_hold_back_the_rest() {
+    let sandbox = Sandbox::with_config(SMALL_LOGS);
+    let run = sandbox.start("run -n 40 -- sh -c 'yes | head -c 1000000'");
+    until("the tasks to get ahead", || bytes_in(&sandbox.home.join("logs")) >= 4 << 20);
+    until("it to attach", || sandbox.home.join("logs/attached/1").exists());
+    sandbox.keirin("wait 1 --timeout 2s").exits(124);
+    assert!(bytes_in(&sandbox.home.join("logs")) < 16 << 20);
+    assert_eq!(finish(run).exits(0).out.len(), 40_000_000);
+}
+
+#[test]
+fn output_that_is_deleted_while_its_task_runs_is_not_passed_off_as_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!("submit -- sh -c 'echo first; {AWAIT_GO}; echo second'"));
+    until("its first line", || sandbox.ok("logs 1") == "first");
+    fs::remove_dir_all(sandbox.home.join("logs/1")).unwrap();
+    sandbox.write("go", "");
+    sandbox.ok("wait 1");
+    assert!(sandbox.keirin("logs 1").exits(1).says("could not be kept").out.ends_with("second\n"));
+}
+
+#[test]
+fn a_signal_that_ends_the_reader_too_still_kills_the_job() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.start("run -- sh -c 'head -c 3000000 /dev/zero; sleep 600'");
+    run.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    signal(run.id() as i32, Signal::INT);
+    drop(run.stdout.take());
+    assert!(!finish(run).exits(130).err.contains("goes on"));
+    sandbox.await_tasks("1", "killed", 1);
+}

@@ -5,9 +5,11 @@
 //! Once the lease runs out, nothing waits any more.
 
 use std::{
+    collections::{HashMap, VecDeque},
     fs, io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -16,6 +18,9 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// The time that a submitter has to attach, counted from the start of each run.
 const FIRST_LEASE: Duration = Duration::from_secs(10);
+
+/// A stream that is no longer has no mark: it is read in one go with others, and nothing waits for it.
+pub const SHORT_OUTPUT: u64 = 4 << 10;
 
 /// The leases of the jobs whose output is in one folder.
 pub struct Attachments<'a>(pub &'a Path);
@@ -30,7 +35,8 @@ impl Attachments<'_> {
 
     /// Has the job count as attached for so long from now, and no longer.
     pub fn renew(&self, job: JobId, length: Duration) -> io::Result<()> {
-        fs::create_dir_all(self.lease(""))?;
+        // It is there already, or else the home has gone and must not be made again.
+        let _ = fs::create_dir(self.lease(""));
         write_number(&self.lease(job.to_string()), (uptime() + length).as_millis() as u64)
     }
 
@@ -43,6 +49,52 @@ impl Attachments<'_> {
     pub fn clear_lapsed(&self) {
         let leases = fs::read_dir(self.lease("")).into_iter().flatten().flatten().map(|entry| entry.path());
         leases.filter(|lease| !is_current(lease)).for_each(|lease| _ = fs::remove_file(lease));
+    }
+}
+
+/// For each attached job, the streams that have ended and have yet to be read. They count against its live runs, or many
+/// short tasks could fill the disk ahead of a slow reader.
+#[derive(Clone, Default)]
+pub struct Backlogs(Arc<Mutex<HashMap<PathBuf, Backlog>>>);
+
+#[derive(Default)]
+struct Backlog {
+    /// With their lengths, in the order of their ends, which is the order in which they are read.
+    streams: VecDeque<(Reader, u64)>,
+    bytes: u64,
+}
+
+impl Backlog {
+    fn exceeds(&mut self, most: u64) -> bool {
+        while self.bytes > most
+            && let Some((_, length)) = self.streams.pop_front_if(|(reader, length)| {
+                !reader.is_short_of(*length) || !reader.mark.with_extension("").exists()
+            })
+        {
+            self.bytes -= length;
+        }
+        self.bytes > most
+    }
+}
+
+impl Backlogs {
+    fn lock(&self) -> MutexGuard<'_, HashMap<PathBuf, Backlog>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn add(&self, reader: Reader, length: u64) {
+        let mut jobs = self.lock();
+        if !jobs.contains_key(&reader.lease) {
+            jobs.retain(|_, backlog| backlog.exceeds(0));
+        }
+        let backlog = jobs.entry(reader.lease.clone()).or_default();
+        backlog.bytes += length;
+        backlog.streams.push_back((reader, length));
+    }
+
+    /// Of the job that `reader` is attached to.
+    pub(crate) fn exceeds(&self, reader: &Reader, most: u64) -> bool {
+        self.lock().get_mut(&reader.lease).is_some_and(|backlog| backlog.exceeds(most))
     }
 }
 
@@ -74,6 +126,10 @@ impl Reader {
 
 fn mark_of(first: &Path) -> PathBuf {
     first.with_added_extension("read")
+}
+
+pub(crate) fn mark(first: &Path) -> Option<u64> {
+    read_number(&mark_of(first))
 }
 
 pub(crate) fn set_mark(first: &Path, offset: u64) -> io::Result<()> {

@@ -10,14 +10,14 @@ mod output;
 use std::io;
 
 pub use async_trait::async_trait;
-pub use attachment::Attachments;
+pub use attachment::{Attachments, Backlogs, SHORT_OUTPUT};
 use keirin_model::{
     TaskId,
     api::{Output, Stream},
     engine::{Command, EngineId, EngineInfo, Report},
     record::RunRecord,
 };
-pub use output::{OutputFolder, OutputWriter};
+pub use output::{OutputFolder, OutputWriter, has_been_read};
 use prometheus_client::registry::Registry;
 use tokio::sync::mpsc;
 

@@ -11,10 +11,10 @@ use std::{
 
 use keirin_model::{
     ClusterId, RunId, Size,
-    api::{Output, Stream},
+    api::{OUTPUT_LOST, Output, Stream},
 };
 
-use crate::attachment::{self, Reader};
+use crate::attachment::{self, Backlogs, Reader, SHORT_OUTPUT};
 
 const SEGMENT: u64 = 1 << 20;
 /// How much of a stream may be unread before its run waits for whoever is attached, unless its limit is less.
@@ -52,21 +52,48 @@ impl OutputFolder {
 
     /// Whoever is attached has read a stream up to `offset`, so the run may go on.
     pub fn mark_read(&self, run: RunId, stream: Stream, offset: u64) -> io::Result<()> {
-        // No run waits within its first segment, and most never get past it.
-        if offset < SEGMENT { Ok(()) } else { attachment::set_mark(&self.first(run, stream), offset) }
+        if offset <= SHORT_OUTPUT { Ok(()) } else { attachment::set_mark(&self.first(run, stream), offset) }
     }
 
-    /// All of an ended run's stream, if that is at most `limit` bytes, and some of the run's output is still kept.
-    pub fn read_short(&self, run: RunId, stream: Stream, limit: usize) -> Option<Vec<u8>> {
-        let Output { offset, bytes } = read(&self.first(run, stream), 0, limit + 1).ok()?;
-        (offset == 0 && bytes.len() <= limit && (!bytes.is_empty() || self.has(run))).then_some(bytes)
+    /// All of an ended run's stream, if that is short and nothing of it is missing.
+    pub fn read_short(&self, run: RunId, stream: Stream) -> Option<Vec<u8>> {
+        let first = self.first(run, stream);
+        let Output { offset, bytes } = read(&first, 0, SHORT_OUTPUT as usize + 1).ok()?;
+        let is_whole = offset == 0 && !loss_note(&first).exists() && (!bytes.is_empty() || self.has(run));
+        (is_whole && bytes.len() as u64 <= SHORT_OUTPUT).then_some(bytes)
     }
 
     /// As [`Engine::read_output`](crate::Engine::read_output).
     pub async fn read(&self, run: RunId, stream: Stream, offset: u64, limit: usize) -> io::Result<Output> {
         let first = self.first(run, stream);
-        tokio::task::spawn_blocking(move || read(&first, offset, limit)).await?
+        tokio::task::spawn_blocking(move || match read(&first, offset, limit)? {
+            end if end.bytes.is_empty() && loss_note(&first).exists() => {
+                Err(io::Error::other(format!("{OUTPUT_LOST}, since the disk was full or its files were deleted")))
+            }
+            output => Ok(output),
+        })
+        .await?
     }
+}
+
+/// Whether whoever is attached has read all of the ended run that has this file.
+pub fn has_been_read(file: &Path) -> bool {
+    let stem = file.with_file_name(file.file_prefix().unwrap_or_default());
+    let streams = [Stream::Stdout, Stream::Stderr].map(|stream| stem.with_extension(stream.to_string()));
+    let read_and_length = streams.map(|first| (attachment::mark(&first), length_of(&first)));
+    // Short streams are read along with a long one. Of a run with only short ones, nothing is known.
+    read_and_length.iter().any(|(read, _)| read.is_some())
+        && read_and_length.iter().all(|&(read, length)| length <= read.unwrap_or(SHORT_OUTPUT))
+}
+
+fn length_of(first: &Path) -> u64 {
+    let last = later_segments(first).max().unwrap_or(0);
+    last * SEGMENT + fs::metadata(segment(first, last)).map_or(0, |file| file.len())
+}
+
+/// An empty file by this name says that the stream has a hole.
+fn loss_note(first: &Path) -> PathBuf {
+    first.with_added_extension("lost")
 }
 
 fn segment(first: &Path, number: u64) -> PathBuf {
@@ -108,7 +135,7 @@ pub struct OutputWriter {
     length: u64,
     /// The oldest segment that is kept, beside the first.
     oldest: u64,
-    reader: Option<Reader>,
+    reader: Option<(Reader, Backlogs)>,
 }
 
 impl OutputWriter {
@@ -119,14 +146,14 @@ impl OutputWriter {
 
     /// For one that may have.
     pub fn resume(first: PathBuf, limit: Size) -> Self {
-        let (oldest, last) = (later_segments(&first).min().unwrap_or(1), later_segments(&first).max().unwrap_or(0));
-        let length = last * SEGMENT + fs::metadata(segment(&first, last)).map_or(0, |file| file.len());
-        Self { length, oldest, ..Self::new(first, limit) }
+        let (oldest, length) = (later_segments(&first).min().unwrap_or(1), length_of(&first));
+        Self { first, limit, length, oldest, reader: None }
     }
 
-    /// If someone `is_attached` to the job, nothing is dropped that they have yet to read.
-    pub fn paced(self, is_attached: bool) -> Self {
-        Self { reader: is_attached.then(|| Reader::of(&self.first)).flatten(), ..self }
+    /// For a job that someone is attached to. Nothing is dropped that they have yet to read.
+    pub fn paced(mut self, backlogs: &Backlogs) -> Self {
+        self.reader = Reader::of(&self.first).map(|reader| (reader, backlogs.clone()));
+        self
     }
 
     /// How much the stream has had, kept or not.
@@ -136,34 +163,49 @@ impl OutputWriter {
 
     /// Whether the run should wait for whoever is attached.
     pub fn is_too_far_ahead(&mut self) -> bool {
-        self.reader_is_short_of(self.length.saturating_sub(self.limit.0.clamp(2 * SEGMENT, MOST_AHEAD)))
+        let most = self.limit.0.clamp(2 * SEGMENT, MOST_AHEAD);
+        self.reader_is_short_of(self.length.saturating_sub(most))
+            || self.reader.as_ref().is_some_and(|(reader, backlogs)| backlogs.exceeds(reader, most))
     }
 
     fn reader_is_short_of(&mut self, offset: u64) -> bool {
-        self.reader.as_mut().is_some_and(|reader| reader.is_short_of(offset))
+        self.reader.as_mut().is_some_and(|(reader, _)| reader.is_short_of(offset))
     }
 
-    /// After an error, what was not written is lost.
-    pub fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+    /// After an error, what was not written is lost, and readers are told so at the stream's end.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write(bytes).inspect_err(|_| _ = File::create(loss_note(&self.first)))
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let (number, room) = (self.length / SEGMENT, SEGMENT - self.length % SEGMENT);
-            if room == SEGMENT {
-                self.make_way_for(number);
+            let (number, within) = (self.length / SEGMENT, self.length % SEGMENT);
+            if within == 0 {
+                self.drop_all_but((self.limit.0 / SEGMENT).max(2) - 1);
             }
             let mut file = self.open(number)?;
-            let disk = rustix::fs::fstatvfs(&file)?;
-            if disk.f_bavail * disk.f_frsize < STORE_RESERVE.min(disk.f_blocks * disk.f_frsize / 2) {
-                return Err(io::Error::other("the disk is nearly full, and what is left is kept for the store"));
+            if file.metadata()?.len() < within {
+                // Someone has deleted it. What follows keeps its place.
+                File::create(loss_note(&self.first)).and_then(|_| file.set_len(within))?;
             }
-            let written = file.write(&bytes[..bytes.len().min(room as usize)])?;
+            if is_nearly_full(&file)? {
+                if self.reader.is_some() {
+                    // What has been delivered matters less than what is to come.
+                    self.drop_all_but(1);
+                }
+                if is_nearly_full(&file)? {
+                    return Err(io::Error::other("the disk is nearly full, and what is left is kept for the store"));
+                }
+            }
+            let written = file.write(&bytes[..bytes.len().min((SEGMENT - within) as usize)])?;
             (self.length, bytes) = (self.length + written as u64, &bytes[written..]);
         }
         Ok(())
     }
 
-    fn make_way_for(&mut self, number: u64) {
-        let kept = (self.limit.0 / SEGMENT).max(2) - 1;
-        while self.oldest + kept <= number && !self.reader_is_short_of((self.oldest + 1) * SEGMENT) {
+    /// Keeps so many of the latest segments, the first one, and all that has yet to be read.
+    fn drop_all_but(&mut self, kept: u64) {
+        while self.oldest + kept <= self.length / SEGMENT && !self.reader_is_short_of((self.oldest + 1) * SEGMENT) {
             // Someone may have deleted it already.
             let _ = fs::remove_file(segment(&self.first, self.oldest));
             self.oldest += 1;
@@ -177,4 +219,17 @@ impl OutputWriter {
         // The server deletes a job's folder whenever it finds it empty.
         open().or_else(create).or_else(create)
     }
+}
+
+impl Drop for OutputWriter {
+    fn drop(&mut self) {
+        if let Some((reader, backlogs)) = self.reader.take().filter(|_| self.length > SHORT_OUTPUT) {
+            backlogs.add(reader, self.length);
+        }
+    }
+}
+
+fn is_nearly_full(file: &File) -> io::Result<bool> {
+    let disk = rustix::fs::fstatvfs(file)?;
+    Ok(disk.f_bavail * disk.f_frsize < STORE_RESERVE.min(disk.f_blocks * disk.f_frsize / 2))
 }

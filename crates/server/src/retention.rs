@@ -1,15 +1,15 @@
 //! Deleting old history and output, so that the disk follows what is kept.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use keirin_engine::Attachments;
-use keirin_model::{ClusterId, JobId, RunId, Time, clock::Clock};
+use keirin_engine::{Attachments, has_been_read};
+use keirin_model::{ClusterId, RunId, Time, clock::Clock};
 use keirin_store::{Cutoff, Store};
 use tokio::task::spawn_blocking;
 
@@ -24,6 +24,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// At most one part in this many of the time goes on looking for what is old.
 const SHARE: u32 = 50;
+/// How long the output of an attached job is still kept once it has been read.
+const JUST_READ: keirin_model::Duration = keirin_model::Duration::seconds(5);
 
 pub(crate) async fn keep(api: &Arc<Api>, output_folders: Vec<PathBuf>, mut alarm: Alarm) {
     let (mut events, mut pause) = (api.bulletin.last_event.subscribe(), SHORTEST_PAUSE);
@@ -125,11 +127,7 @@ fn outputs_in(folder: &Path, cluster: ClusterId, clock: &Clock) -> impl Iterator
     };
     let (attachments, mut by_run) = (Attachments(folder), BTreeMap::new());
     attachments.clear_lapsed();
-    // What someone is attached to has yet to be read.
-    let is_attached = |job: &fs::DirEntry| {
-        job.file_name().to_str().and_then(|id| id.parse().ok()).is_some_and(|id| attachments.has(JobId(id)))
-    };
-    for entry in entries(folder).filter(|job| !is_attached(job)).flat_map(|job| entries(&job.path())) {
+    for entry in entries(folder).flat_map(|job| entries(&job.path())) {
         let run = entry.file_name().to_str().and_then(|name| cluster.parse_run_name(name.split('.').next()?));
         let Some((run, file)) = run.zip(entry.metadata().ok()) else { continue };
         let parts =
@@ -139,7 +137,11 @@ fn outputs_in(folder: &Path, cluster: ClusterId, clock: &Clock) -> impl Iterator
         output.written = output.written.max(file.modified().map_or(now, |stamp| steady(stamp.into())));
         output.paths.push(entry.path());
     }
-    by_run.into_values()
+    // The reader's mark counts as written, so it has had a moment to fetch the run's last short stream too.
+    let was_read = move |output: &Output| output.written + JUST_READ < now && has_been_read(&output.paths[0]);
+    let jobs: BTreeSet<_> = by_run.keys().map(|run| run.task.job).collect();
+    let attached: BTreeSet<_> = jobs.into_iter().filter(|&job| attachments.has(job)).collect();
+    by_run.into_values().filter(move |output| !attached.contains(&output.run.task.job) || was_read(output))
 }
 
 impl Output {

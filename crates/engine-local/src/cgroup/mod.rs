@@ -42,6 +42,14 @@ pub(crate) struct Limits {
 pub(crate) struct Cgroup(Vec<PathBuf>);
 
 impl Limits {
+    /// Whether a run can be started [`from_within`], which is far quicker than through [`enter`]. The thread that does
+    /// it is held to these limits for that moment, so they must leave it something.
+    pub(crate) fn admit_a_thread(&self) -> bool {
+        self.parents.cpu != self.parents.memory
+            && self.cpu.is_none_or(|cpu| cpu >= 100)
+            && self.memory.is_none_or(|bytes| bytes >= 16 << 20)
+    }
+
     pub(crate) fn create(&self, run: &str) -> io::Result<Cgroup> {
         let (mut made, is_second_version) = (Cgroup::default(), self.parents.cpu == self.parents.memory);
         let mut set = |parent: &Path, file: &str, value: u64| {
@@ -114,6 +122,17 @@ impl Drop for Cgroup {
     }
 }
 
+/// Does `work` with this thread in these cgroups, so that a process which it starts is born there. Only version 1 lets
+/// a thread leave its process's cgroup.
+pub(crate) fn from_within<T>(cgroups: &[PathBuf], work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let join = |folder: &Path| write_setting(&folder.join("tasks"), "0");
+    let done = cgroups.iter().try_for_each(|folder| join(folder)).and_then(|()| work());
+    for parent in cgroups.iter().filter_map(|folder| folder.parent()) {
+        join(parent).expect("a thread may go back to the cgroup that it came from");
+    }
+    done
+}
+
 /// The first argument of a process that is to call [`enter`].
 pub const ENTER: &str = "enter";
 
@@ -121,10 +140,7 @@ pub const ENTER: &str = "enter";
 /// `arguments` are the cgroups, `--`, the program's path, and its own arguments from the zeroth on.
 pub fn enter(mut arguments: impl Iterator<Item = OsString>) -> io::Error {
     for folder in arguments.by_ref().take_while(|argument| argument != "--").map(PathBuf::from) {
-        // Version 1 can move just this thread, which spares a lock that all the machine's forks wait for.
-        let joined =
-            write_setting(&folder.join("tasks"), "0").or_else(|_| write_setting(&folder.join("cgroup.procs"), "0"));
-        if let Err(error) = joined {
+        if let Err(error) = write_setting(&folder.join("cgroup.procs"), "0") {
             return io::Error::other(format!("cannot join {}: {error}", folder.display()));
         }
     }

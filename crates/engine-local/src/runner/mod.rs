@@ -40,6 +40,7 @@ use crate::{
 const LISTENER: u64 = 0;
 const SERVER: u64 = 1;
 const SIGNALS: u64 = 2;
+const SPAWNER: u64 = 3;
 /// Runs take the numbers from here on, four each.
 const FIRST_RUN: u64 = 4;
 
@@ -56,6 +57,7 @@ pub fn run(folder: &Path) -> io::Result<()> {
     let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
     watch(&poller, &listener, LISTENER)?;
     watch(&poller, &signals, SIGNALS)?;
+    watch(&poller, &spawner, SPAWNER)?;
 
     let (mut runs, mut after_crash) = Runs::recover(Folder::open(folder)?, &poller, spawner, meter);
     let mut server: Option<Peer> = None;
@@ -100,6 +102,7 @@ pub fn run(folder: &Path) -> io::Result<()> {
                     signals.drain();
                     runs.reap_orphans();
                 }
+                SPAWNER => runs.take_start_if_due(),
                 run => runs.attend(run),
             }
         }

@@ -13,10 +13,15 @@ use super::watch;
 /// The most that a pipe can hold.
 const LARGEST_PIPE: usize = 1 << 20;
 
+/// A stream that has had this much gets a larger pipe. Not all do, since a user's pipes share one allowance.
+const HEAVY: u64 = 16 << 20;
+
 pub(super) struct Output {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     token: u64,
+    has_paused: bool,
+    may_pause: bool,
     file: OutputWriter,
     /// Why some of it could not be kept. The run goes on.
     loss: Option<io::Error>,
@@ -26,15 +31,20 @@ impl Output {
     pub(super) fn open(pipe: PipeReader, file: OutputWriter, poller: &OwnedFd, token: u64) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         watch(poller, &pipe, token)?;
-        Ok(Self { pipe: Some(pipe), token, file, loss: None })
+        Ok(Self { pipe: Some(pipe), token, has_paused: false, may_pause: true, file, loss: None })
     }
 
     /// Copies one chunk, so that a run that never stops printing cannot starve the others.
     pub(super) fn copy(&mut self, chunk: &mut [u8]) -> bool {
         match self.pipe.as_mut().map(|pipe| pipe.read(chunk)) {
             Some(Ok(length @ 1..)) => {
+                let was_light = self.file.length() < HEAVY;
                 if let Err(error) = self.file.append(&chunk[..length]) {
                     self.loss = Some(error);
+                }
+                if was_light && self.file.length() >= HEAVY {
+                    // Fewer and larger copies are quicker. The kernel may say no.
+                    let _ = self.pipe.as_ref().map(|pipe| rustix::pipe::fcntl_setpipe_size(pipe, chunk.len()));
                 }
                 return true;
             }
@@ -46,12 +56,24 @@ impl Output {
 
     /// Stops reading if whoever is attached has fallen behind. The pipe then fills, and the run waits as in a pipeline.
     pub(super) fn pause_if_ahead(&mut self, poller: &OwnedFd) -> bool {
-        self.file.is_too_far_ahead() && self.pipe.as_ref().is_some_and(|pipe| epoll::delete(poller, pipe).is_ok())
+        let pauses = self.must_wait() && self.pipe.as_ref().is_some_and(|pipe| epoll::delete(poller, pipe).is_ok());
+        self.has_paused |= pauses;
+        pauses
+    }
+
+    fn must_wait(&mut self) -> bool {
+        self.may_pause && self.file.is_too_far_ahead()
     }
 
     /// False if it is to stay paused.
     pub(super) fn try_to_resume(&mut self, poller: &OwnedFd) -> bool {
-        !self.file.is_too_far_ahead() && self.pipe.as_ref().is_none_or(|pipe| watch(poller, pipe, self.token).is_ok())
+        !self.must_wait() && self.pipe.as_ref().is_none_or(|pipe| watch(poller, pipe, self.token).is_ok())
+    }
+
+    /// Says whether it ever has.
+    pub(super) fn stop_pausing(&mut self) -> bool {
+        self.may_pause = false;
+        self.has_paused
     }
 
     /// Copies what an ended run left in the pipe.
@@ -68,7 +90,7 @@ impl Output {
     }
 
     pub(super) fn is_silent(&self) -> bool {
-        self.file.length() == 0
+        self.file.length() == 0 && self.loss.is_none()
     }
 
     pub(super) fn pipe_inode(&self) -> Option<u64> {

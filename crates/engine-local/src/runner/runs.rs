@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    io,
+    io::{self, PipeReader},
     os::{fd::OwnedFd, unix::net::UnixListener},
-    path::Path,
+    path::{Path, PathBuf},
+    rc::Rc,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
-use keirin_engine::OutputWriter;
+use keirin_engine::{Backlogs, OutputWriter};
 use keirin_model::{
     Size, Time, Usage,
     api::{OUTPUT_LOST, Stream},
@@ -34,6 +35,8 @@ use crate::{
 
 /// A run that ends sooner is reported once instead of twice, which saves the server a commit.
 const START_NOTICE_DELAY: Duration = Duration::from_millis(20);
+/// Enough to keep the spawner busy. A kill waits for them all.
+const MOST_STARTING: usize = 16;
 /// How soon a paused output looks whether its reader has caught up. It waits twice as long each further time.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -66,14 +69,29 @@ impl Run {
     }
 }
 
+/// A run whose process has been ordered.
+struct Starting {
+    name: String,
+    template: Rc<Template>,
+    output: PathBuf,
+    cgroup: Cgroup,
+    since: Time,
+    ordered_at_tick: u64,
+}
+
 pub(super) struct Runs<'a> {
     folder: Folder,
     poller: &'a OwnedFd,
     spawner: Spawner,
     meter: Meter,
     journal: Journal,
-    template: Template,
+    template: Rc<Template>,
     next_key: Key,
+    /// In the order in which the spawner will answer.
+    starting: VecDeque<Starting>,
+    /// An answer was taken since the last wait, so the next may not be there although the spawner was readable.
+    took_start: bool,
+    backlogs: Backlogs,
     pub(super) live: BTreeMap<Key, Run>,
     pub(super) by_name: HashMap<String, Key>,
     /// By the id of its leader, which is also that of its process group.
@@ -112,7 +130,10 @@ impl<'a> Runs<'a> {
             spawner,
             meter,
             journal,
-            template: Template::default(),
+            template: Rc::default(),
+            starting: VecDeque::new(),
+            took_start: false,
+            backlogs: Backlogs::default(),
             next_key: FIRST_RUN,
             live: BTreeMap::new(),
             by_name: HashMap::new(),
@@ -136,7 +157,7 @@ impl<'a> Runs<'a> {
 
     /// No server will ever come for the ends of a home that has been deleted.
     pub(super) fn is_empty(&self) -> bool {
-        self.live.is_empty() && (self.ended.is_empty() || self.folder.home_is_deleted())
+        self.live.is_empty() && self.starting.is_empty() && (self.ended.is_empty() || self.folder.home_is_deleted())
     }
 
     pub(super) fn close(self) {
@@ -145,6 +166,7 @@ impl<'a> Runs<'a> {
 
     /// Kills every run at once. The journal stays, so that the next runner reports them as lost.
     pub(super) fn abandon(mut self) {
+        self.await_starts();
         let leaders: Vec<_> = self.live.values().map(|run| &run.leader).collect();
         journal::kill_all(self.folder.name(), &leaders);
         self.live.clear();
@@ -164,6 +186,7 @@ impl<'a> Runs<'a> {
 
     /// Tells a new server of every run.
     pub(super) fn greet(&mut self, hello: Notice) {
+        self.await_starts();
         self.folder.note_moves();
         let ended = self.ended.iter().map(|(run, ending)| Notice::Ended { run: run.clone(), ending: ending.clone() });
         self.notices = [hello].into_iter().chain(self.live.values().map(Run::notice)).chain(ended).collect();
@@ -171,7 +194,7 @@ impl<'a> Runs<'a> {
 
     pub(super) fn obey(&mut self, request: Request) {
         match request {
-            Request::Prepare(template) => self.template = template,
+            Request::Prepare(template) => self.template = Rc::new(template),
             Request::Launch { run, .. } | Request::Expect { run } if self.has(&run) => {}
             Request::Launch { run, .. } if self.is_shutting_down => {
                 self.fail_to_start(run, Outcome::Refused, "its runner is shutting down".to_owned())
@@ -179,6 +202,7 @@ impl<'a> Runs<'a> {
             Request::Launch { run, variables, output } => self.launch(run, variables, &output),
             Request::Expect { run } => drop(self.missing.insert(run)),
             Request::Kill { run, grace } => {
+                self.await_starts();
                 if let Some(&key) = self.by_name.get(&run) {
                     self.kill(key, grace.into());
                 }
@@ -195,25 +219,72 @@ impl<'a> Runs<'a> {
     }
 
     fn has(&self, run: &str) -> bool {
-        self.by_name.contains_key(run) || self.ended.contains_key(run)
+        self.by_name.contains_key(run)
+            || self.ended.contains_key(run)
+            || self.starting.iter().any(|starting| starting.name == run)
     }
 
     fn launch(&mut self, name: String, mut variables: Vec<(String, String)>, output: &Path) {
-        let key = self.next_key;
-        self.next_key += 4;
+        if self.starting.len() >= MOST_STARTING {
+            self.take_start();
+        }
         variables.push((RUN_VARIABLE.to_owned(), name.clone()));
         variables.push((RUNNER_VARIABLE.to_owned(), self.folder.name().display().to_string()));
-        match self.spawn(key, &name, &variables, &self.folder.anchor(output)) {
+        let (template, since, ordered_at_tick) = (self.template.clone(), now(), processes::ticks_since_boot());
+        match self.order(&name, &variables) {
+            Ok(cgroup) => {
+                let output = self.folder.anchor(output);
+                self.starting.push_back(Starting { name, template, output, cgroup, since, ordered_at_tick });
+            }
+            Err(error) => {
+                let (outcome, cause) = spawn::diagnose(&template, &error);
+                self.fail_to_start(name, outcome, cause);
+            }
+        }
+    }
+
+    fn order(&self, name: &str, variables: &[(String, String)]) -> io::Result<Cgroup> {
+        spawn::allow_files_for(self.live.len() + self.starting.len() + 1)?;
+        let cgroup = self.template.limits.as_ref().map(|limits| limits.create(name)).transpose();
+        let cgroup =
+            cgroup.map_err(|error| io::Error::other(format!("cannot make its cgroup: {error}")))?.unwrap_or_default();
+        self.spawner.order(spawn::order(&self.template, variables, cgroup.folders())?);
+        Ok(cgroup)
+    }
+
+    /// The spawner is readable.
+    pub(super) fn take_start_if_due(&mut self) {
+        if !self.took_start {
+            self.take_start();
+        }
+    }
+
+    /// For whatever must see every run that has been launched.
+    pub(super) fn await_starts(&mut self) {
+        while !self.starting.is_empty() {
+            self.take_start();
+        }
+    }
+
+    fn take_start(&mut self) {
+        let Some(starting) = self.starting.pop_front() else { return };
+        let (key, name, template) = (self.next_key, starting.name.clone(), starting.template.clone());
+        (self.next_key, self.took_start) = (key + 4, true);
+        match self.spawner.next_result().and_then(|(pid, pipes)| self.watch_run(key, starting, pid, pipes)) {
             Ok(run) => {
                 self.journal.add(&Entry::Started(name.clone(), run.leader.clone()));
                 self.untold_starts.push_back((Instant::now() + START_NOTICE_DELAY, key));
                 self.by_name.insert(name, key);
                 self.by_group.insert(run.leader.pid, key);
-                self.unwatched.extend(run.exit_watch.is_none().then_some(key));
+                let is_watched = run.exit_watch.is_some();
                 self.live.insert(key, run);
+                if !is_watched {
+                    self.unwatched.insert(key);
+                    self.reap_leader(key);
+                }
             }
             Err(error) => {
-                let (outcome, cause) = spawn::diagnose(&self.template, &error);
+                let (outcome, cause) = spawn::diagnose(&template, &error);
                 self.fail_to_start(name, outcome, cause);
             }
         }
@@ -223,24 +294,18 @@ impl<'a> Runs<'a> {
         self.end(run, Ending { silent: true, ..Ending::new(now(), outcome, Some(cause)) });
     }
 
-    fn spawn(&self, key: Key, name: &str, variables: &[(String, String)], output: &Path) -> io::Result<Run> {
-        let template = &self.template;
-        spawn::allow_files_for(self.live.len() + 1)?;
-        let cgroup = template.limits.as_ref().map(|limits| limits.create(name)).transpose();
-        let cgroup =
-            cgroup.map_err(|error| io::Error::other(format!("cannot make its cgroup: {error}")))?.unwrap_or_default();
-        let (since, before) = (now(), processes::ticks_since_boot());
-        let (pid, [stdout, stderr]) = self.spawner.spawn(spawn::order(template, variables, cgroup.folders())?)?;
+    fn watch_run(&self, key: Key, starting: Starting, pid: i32, [stdout, stderr]: [PipeReader; 2]) -> io::Result<Run> {
+        let Starting { name, template, output, cgroup, since, ordered_at_tick: before } = starting;
         let open = |pipe, stream: Stream, token| {
             let file = output.with_extension(<&str>::from(stream));
             let file = OutputWriter::new(file, template.output_limit.unwrap_or(Size(u64::MAX)));
-            Output::open(pipe, file.paced(template.attached), self.poller, token)
-                .inspect_err(|_| processes::discard(pid))
+            let file = if template.attached { file.paced(&self.backlogs) } else { file };
+            Output::open(pipe, file, self.poller, token).inspect_err(|_| processes::discard(pid))
         };
         let gauge = Arc::<Gauge>::default();
         gauge.add_root(pid);
         Ok(Run {
-            name: name.to_owned(),
+            name,
             outputs: [open(stdout, Stream::Stdout, key)?, open(stderr, Stream::Stderr, key + 1)?],
             leader: Leader {
                 pid,
@@ -279,7 +344,7 @@ impl<'a> Runs<'a> {
 
     /// Does all that is due, and gives what the server is to be told.
     pub(super) fn tend(&mut self) -> Vec<Notice> {
-        if std::mem::take(&mut self.has_reaped) {
+        while std::mem::take(&mut self.has_reaped) {
             for key in self.take_finished() {
                 self.finish(key);
             }
@@ -297,6 +362,7 @@ impl<'a> Runs<'a> {
             }
         }
         self.notices.extend(self.meter.risen().filter_map(|key| self.live.get(&key)).map(Run::notice));
+        self.took_start = false;
         std::mem::take(&mut self.notices)
     }
 

@@ -10,7 +10,10 @@ use rustix::{
 };
 
 use super::spawner::Order;
-use crate::{cgroup::ENTER, protocol::Template};
+use crate::{
+    cgroup::{ENTER, Limits},
+    protocol::Template,
+};
 
 /// What a shell exits with when it finds no program, or cannot execute one.
 const NOT_FOUND: Outcome = Outcome::StartFailed(127);
@@ -19,7 +22,8 @@ const NOT_EXECUTABLE: Outcome = Outcome::StartFailed(126);
 pub(super) fn order(template: &Template, variables: &[(String, String)], cgroups: &[PathBuf]) -> io::Result<Order> {
     let mut program = locate(template, template.argv.first().ok_or(Errno::NOENT)?).ok_or(Errno::NOENT)?;
     let mut argv = Vec::new();
-    if !cgroups.is_empty() {
+    let is_born_inside = template.limits.as_ref().is_none_or(Limits::admit_a_thread);
+    if !is_born_inside {
         rustix::fs::access(&program, Access::EXEC_OK)?;
         let folders = cgroups.iter().map(|folder| folder.as_os_str().as_bytes());
         let words =
@@ -34,7 +38,8 @@ pub(super) fn order(template: &Template, variables: &[(String, String)], cgroups
     let shared = template.env.iter().filter(|(name, _)| !own.contains_key(name));
     let env = shared.chain(own.iter().map(|(&name, &value)| (name, value)));
     let env = env.map(|(name, value)| CString::new([name, "=", value].concat())).collect::<Result<_, _>>()?;
-    Ok(Order { program, argv, env, folder: template.folder.clone(), umask: template.umask })
+    let cgroups = if is_born_inside { cgroups.to_vec() } else { Vec::new() };
+    Ok(Order { program, argv, env, cgroups, folder: template.folder.clone(), umask: template.umask })
 }
 
 /// By the task's `PATH`, and not by ours.

@@ -2,14 +2,15 @@
 //!
 //! A new process gets a copy of its parent's table of open files, and the runner has three for each run. This thread
 //! has a table of its own, which stays small. And since the processes are this thread's children, the main thread's
-//! are only the orphans that it adopts, so the kernel lists those without going through every run.
+//! are only the orphans that it adopts, so the kernel lists those without going through every run. Meanwhile the
+//! main thread is free to report ends, which is what brings the next launches.
 
 use std::{
     ffi::CString,
     fs::File,
     io::{self, PipeReader},
     os::{
-        fd::{AsFd, AsRawFd},
+        fd::{AsFd, AsRawFd, BorrowedFd},
         unix::net::UnixStream,
     },
     path::PathBuf,
@@ -24,7 +25,7 @@ use nix::{
 };
 use rustix::{fs::Mode, io::Errno, process::umask};
 
-use crate::descriptors;
+use crate::{cgroup, descriptors};
 
 /// A process to start, as the leader of a new group.
 pub(super) struct Order {
@@ -33,6 +34,8 @@ pub(super) struct Order {
     pub(super) env: Vec<CString>,
     pub(super) folder: PathBuf,
     pub(super) umask: Option<u32>,
+    /// Cgroups of version 1 for it to be born in.
+    pub(super) cgroups: Vec<PathBuf>,
 }
 
 pub(super) struct Spawner {
@@ -49,7 +52,7 @@ impl Spawner {
         thread::Builder::new().name("spawner".to_owned()).spawn(move || {
             // Signals are for the main thread. Some containers forbid the second call, which only costs speed.
             let _ = SigSet::all().thread_block();
-            let _ = unshare(CloneFlags::CLONE_FILES);
+            let _ = unshare(CloneFlags::CLONE_FILES | CloneFlags::CLONE_FS);
             descriptors::send(&outlet, &[0], &[])?;
             ordered.into_iter().try_for_each(|order: Order| match order.carry_out(&nothing) {
                 Ok((pid, [stdout, stderr])) => {
@@ -65,9 +68,12 @@ impl Spawner {
         Ok(Self { orders, results })
     }
 
-    /// Gives the process's id, and its standard output and error.
-    pub(super) fn spawn(&self, order: Order) -> io::Result<(i32, [PipeReader; 2])> {
+    pub(super) fn order(&self, order: Order) {
         self.orders.send(order).expect("the spawner lasts as long as the runner");
+    }
+
+    /// Waits for the oldest order, and gives its process's id and its standard output and error.
+    pub(super) fn next_result(&self) -> io::Result<(i32, [PipeReader; 2])> {
         let mut result = [0; 4];
         let (_, pipes) = descriptors::receive(&self.results, &mut result)?;
         match (i32::from_ne_bytes(result), <[_; 2]>::try_from(pipes)) {
@@ -79,6 +85,13 @@ impl Spawner {
             }
             (errno, _) => Err(io::Error::from_raw_os_error(-errno)),
         }
+    }
+}
+
+/// It is readable when a result waits.
+impl AsFd for Spawner {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.results.as_fd()
     }
 }
 
@@ -99,10 +112,12 @@ impl Order {
         // Rust programs ignore it, and that would be inherited.
         attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
 
-        // The main thread waits meanwhile, so nothing else sees the folder or the mask.
+        // The folder and the mask are this thread's own too, and the other threads use no relative paths.
         std::env::set_current_dir(&self.folder)?;
         let own_mask = self.umask.map(|mask| umask(Mode::from_raw_mode(mask & 0o777)));
-        let spawned = posix_spawn(&self.program, &files, &attributes, &self.argv, &self.env);
+        let spawned = cgroup::from_within(&self.cgroups, || {
+            Ok(posix_spawn(&self.program, &files, &attributes, &self.argv, &self.env)?)
+        });
         own_mask.map(umask);
         // Staying would keep that folder's file system from being unmounted.
         let _ = std::env::set_current_dir("/");

@@ -13,6 +13,7 @@ use procfs::process::{FDTarget, Process};
 use rustix::process::Signal;
 
 use super::{
+    output::Output,
     processes,
     runs::{Key, Run, Runs},
 };
@@ -58,6 +59,7 @@ impl Runs<'_> {
     /// Stops every run with its own grace period, and takes no more.
     pub(super) fn shut_down(&mut self) {
         self.is_shutting_down = true;
+        self.await_starts();
         for key in self.live.keys().copied().collect::<Vec<_>>() {
             self.reap_leader(key);
             // Whoever signalled us may have signalled the runs too, so only a success is known to be a run's own doing.
@@ -90,14 +92,28 @@ impl Runs<'_> {
         finished.iter().for_each(|key| drop(self.stopping.remove(key)));
         for key in self.exited.clone() {
             if !self.stopping.contains_key(&key) {
-                self.stop(key, LEFTOVER_GRACE);
+                self.stop_leftovers(key);
             }
         }
         finished
     }
 
+    fn stop_leftovers(&mut self, key: Key) {
+        let Some(run) = self.live.get_mut(&key) else { return };
+        // A `tee` may still hold the last of the output, which it could not write while we made it wait.
+        let waited = run.outputs.iter_mut().map(Output::stop_pausing).fold(false, |any, one| any | one);
+        let term_at = Instant::now() + if waited { LEFTOVER_GRACE } else { Duration::ZERO };
+        let stopping = Stopping { term_at: Some(term_at), kill_at: term_at + LEFTOVER_GRACE, members: HashSet::new() };
+        self.stopping.insert(key, stopping);
+    }
+
     fn trace_orphans(&mut self) {
-        for pid in processes::adopted() {
+        let adopted = processes::adopted();
+        if adopted.iter().any(|pid| !self.orphans.contains_key(pid)) {
+            // It may be from a run that we have yet to hear of.
+            self.await_starts();
+        }
+        for pid in adopted {
             let is_leader = self.by_group.get(&pid).is_some_and(|key| self.live[key].exit.is_none());
             if !is_leader && !self.orphans.contains_key(&pid) {
                 let orphan = self.trace(pid).unwrap_or(Orphan::Untraced { born: u64::MAX });

@@ -25,7 +25,6 @@ use super::{
 
 const LARGEST_OUTPUT_READ: usize = 1 << 20;
 const MOST_SHORT_LOGS: usize = 1000;
-const LONGEST_SHORT_LOG: usize = 4 << 10;
 /// A caller whose machine has died without hanging up holds its runs back for no longer than this.
 const LONGEST_ATTACHMENT: Duration = Duration::from_secs(3600);
 /// The time that a caller has to attach again.
@@ -96,7 +95,7 @@ pub(super) async fn read_short_logs(
         let read = |key| {
             let run: &RunRecord = runs.get(&key)?;
             let folder = engines.get(&run.site.engine)?.output_folder()?;
-            String::from_utf8(folder.read_short(run.id, query.stream, LONGEST_SHORT_LOG)?).ok()
+            String::from_utf8(folder.read_short(run.id, query.stream)?).ok()
         };
         Ok(query.index.iter().copied().zip(query.attempt.iter().copied()).map(read).map(ShortLog::new).collect())
     });
