@@ -119,9 +119,12 @@ fn connect_to_socket(address: &str) -> anyhow::Result<Connection> {
 /// The unit may have been started only a moment ago, so its server is waited for.
 fn connect_to_packaged(socket: &Path) -> anyhow::Result<Connection> {
     let connection = connect_to_socket(&socket.to_string_lossy())?;
-    let decide = |outage: &Outage| match outage.lasted < PATIENCE && packaged_socket().is_some() {
+    let decide = |outage: &Outage| match outage.lasted < if outage.was_connected { PATIENCE } else { PATIENCE / 4 } {
         true => Ok(()),
-        false => Err(format!("cannot reach the server: {}; see `systemctl status keirin`", outage.cause)),
+        false => Err(format!(
+            "cannot reach the server: {}; see `systemctl status keirin`, or set KEIRIN_HOME for a server of your own",
+            outage.cause
+        )),
     };
     Ok(Connection { client: connection.client.on_outage(decide), ..connection })
 }

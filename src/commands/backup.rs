@@ -86,7 +86,7 @@ pub(crate) fn restore(args: &RestoreArgs) -> Outcome {
         .and_then(|source| source.load().map(|_| source))
         .map_err(|error| unusable(&error.to_string().replace(&copy.display().to_string(), "in it")))?;
     home.open_store(&home.config(args.config.as_deref())?)?.copy_from(&source)?;
-    print::note(format_args!("keirin: restored {}", args.file.display()));
+    print::note(format_args!("keirin: restored {} for the home {}", args.file.display(), home.0.display()));
     DONE
 }
 

@@ -21,7 +21,7 @@ pub(crate) use self::{lock::Tenant, upkeep::Upkeep};
 use crate::exit::BadInput;
 
 const SOCKET: &str = "keirin.sock";
-/// The home of the server that the packaged systemd unit runs, and a folder that is there while the unit is started.
+/// The home of the server that the packaged systemd unit runs, and a folder that is there once the unit has been started.
 const PACKAGED_HOME: &str = "/var/lib/keirin";
 const PACKAGED_RUNTIME: &str = "/run/keirin";
 

@@ -27,6 +27,7 @@ pub(crate) struct Upkeep {
     socket: SocketPath,
     /// Of the socket's file, which tells it from one that has taken its place.
     socket_inode: u64,
+    files_are_written: bool,
 }
 
 pub(super) fn is_at(file: &File, path: &Path) -> bool {
@@ -37,7 +38,7 @@ pub(super) fn is_at(file: &File, path: &Path) -> bool {
 impl Upkeep {
     /// With the socket to listen on. It must be called inside the runtime.
     pub(crate) fn move_in(home: Home, lock: Lock, tenant: Tenant) -> anyhow::Result<(Self, UnixListener)> {
-        let mut upkeep = Self { socket: home.socket()?, home, lock, tenant, socket_inode: 0 };
+        let mut upkeep = Self { socket: home.socket()?, home, lock, tenant, socket_inode: 0, files_are_written: true };
         let listener = upkeep.listen().context("cannot listen on keirin.sock")?;
         upkeep.write_files();
         Ok((upkeep, listener))
@@ -51,9 +52,9 @@ impl Upkeep {
 
     /// A server on a full disk serves reads without them.
     fn write_files(&mut self) {
-        if let Err(error) =
-            self.home.note_machine().map_err(Into::into).and(self.lock.move_in(&self.home, &self.tenant))
-        {
+        let written = self.home.note_machine().map_err(Into::into).and(self.lock.move_in(&self.home, &self.tenant));
+        let were_written = std::mem::replace(&mut self.files_are_written, written.is_ok());
+        if let Some(error) = written.err().filter(|_| were_written) {
             tracing::warn!("cannot say in {} which server has it: {error:#}", self.home.0.display());
         }
     }
@@ -63,9 +64,14 @@ impl Upkeep {
         let changes =
             self.watch().inspect_err(|error| tracing::warn!("cannot watch the home for deleted files: {error}"));
         let Ok(changes) = changes else { return std::future::pending().await };
-        while let Ok(mut ready) = changes.readable().await {
-            while ready.try_io(|changes| Ok(rustix::io::read(changes, &mut [0; 4096])?)).is_ok_and(|read| read.is_ok())
-            {
+        loop {
+            // Otherwise the disk was full, and they are tried again.
+            if self.files_are_written {
+                let Ok(mut ready) = changes.readable().await else { return std::future::pending().await };
+                while ready
+                    .try_io(|changes| Ok(rustix::io::read(changes, &mut [0; 4096])?))
+                    .is_ok_and(|read| read.is_ok())
+                {}
             }
             tokio::time::sleep(REPAIR_DELAY).await;
             if !is_at(self.lock.folder(), &self.home.0) {
@@ -85,6 +91,10 @@ impl Upkeep {
     fn watch(&self) -> io::Result<AsyncFd<OwnedFd>> {
         let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         inotify::add_watch(&changes, &self.home.0, WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF)?;
+        for above in self.home.0.ancestors().skip(1) {
+            // We may not be allowed to read it.
+            let _ = inotify::add_watch(&changes, above, WatchFlags::MOVE_SELF);
+        }
         #[expect(deprecated, reason = "its successor is unsafe only for types that, unlike this, may close their file")]
         AsyncFd::new(changes)
     }

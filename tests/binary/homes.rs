@@ -171,3 +171,17 @@ fn a_runner_that_is_told_to_end_gives_each_task_its_grace_and_the_tasks_run_agai
     }
     assert!(sandbox.path("saved").exists());
 }
+
+#[test]
+fn a_restored_backup_or_a_copy_of_a_home_leaves_the_originals_tasks_alone() {
+    let (sandbox, restored, copied) = (Sandbox::new(), Sandbox::new(), Sandbox::bare());
+    let task = start_task(&sandbox);
+    sandbox.ok("lock launches");
+    sandbox.ok("backup backup.db");
+    restored.ok(&format!("restore {}", sandbox.path("backup.db").display()));
+    until("its run to be lost there", || restored.column("runs 1", "reason") == json!(["lost"]));
+    finish(sandbox.program("cp").arg("-a").args([&sandbox.home, &copied.home]).spawn().unwrap()).exits(0);
+    copied.keirin("jobs").exits(1).says("is a copy of");
+    assert!(is_alive(task));
+    assert_ran_once(&sandbox);
+}

@@ -116,7 +116,7 @@ impl Journal {
         kill_all(folder, &leaders.values().filter(|_| same_boot).collect::<Vec<_>>());
         if same_boot {
             // If the home has been moved, their mark names another folder.
-            kill_runs(&leaders.keys().cloned().collect());
+            kill_runs(folder, &leaders.keys().cloned().collect());
         }
 
         leaders.values().for_each(|leader| drop(crate::cgroup::Cgroup::from(leader.cgroups.clone())));
@@ -150,9 +150,15 @@ pub(super) fn kill_all(folder: &Path, leaders: &[&Leader]) {
     });
 }
 
-/// Kills all that carries the name of one of these runs.
-pub(super) fn kill_runs(runs: &BTreeSet<String>) {
-    let is_marked = |&pid: &i32| processes::variable(pid, RUN_VARIABLE).is_some_and(|run| runs.contains(&run));
+/// Kills all that carries the name of one of these runs, unless it is another home's. One that is restored from a
+/// backup has the same runs as the home that the backup was made of.
+pub(super) fn kill_runs(folder: &Path, runs: &BTreeSet<String>) {
+    let is_anothers = |pid| {
+        let runner = processes::variable(pid, RUNNER_VARIABLE).map(PathBuf::from);
+        runner.is_some_and(|runner| runner != folder && runner.exists())
+    };
+    let is_marked =
+        |&pid: &i32| processes::variable(pid, RUN_VARIABLE).is_some_and(|run| runs.contains(&run)) && !is_anothers(pid);
     if !runs.is_empty() {
         kill_families(|table| table.processes.keys().copied().filter(is_marked).collect());
     }

@@ -381,7 +381,7 @@ impl<'a> Runs<'a> {
     /// Their tasks will run again, so nothing may be left of them, even if their runner's journal is gone.
     fn write_off_missing(&mut self) {
         if !self.missing.is_empty() {
-            journal::kill_runs(&self.missing);
+            journal::kill_runs(self.folder.name(), &self.missing);
             for run in std::mem::take(&mut self.missing) {
                 self.end(run, Ending::new(now(), Outcome::Lost, Some("its runner died".to_owned())));
             }
