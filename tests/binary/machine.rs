@@ -68,6 +68,21 @@ fn a_driver_that_fails_is_named() {
 }
 
 #[test]
+fn devices_that_go_by_number_wait_for_those_that_are_held_by_uuid() {
+    let sandbox = Sandbox::with_config("engines: [{name: box, type: local, resources: {cpu: 8, gpu: 2}}]");
+    sandbox.start_with_gpus(2, Some("1,0"));
+    sandbox.ok(&format!("submit {HOLD_GPU}"));
+    assert_eq!(seen(&sandbox, 1), ["GPU-1"]);
+    sandbox.ok("server stop");
+    sandbox.write("broken", "No devices were found");
+    sandbox.start_with_gpus(2, None);
+    assert_eq!(sandbox.column("hosts", "free")[0]["gpu"], 0);
+    sandbox.ok(&format!("submit {HOLD_GPU}"));
+    sandbox.ok("kill 1");
+    assert_eq!(seen(&sandbox, 2)[1], "0");
+}
+
+#[test]
 fn nothing_that_keirin_sets_for_a_task_reaches_a_job_that_it_submits() {
     let sandbox = Sandbox::new();
     sandbox.start_with_gpus(2, None);

@@ -51,7 +51,14 @@ impl Ledger {
     /// Those of `devices` that a slot can be bound to now.
     pub(super) fn free<'a>(&self, devices: &'a [String]) -> Vec<&'a String> {
         let held = self.held();
-        devices.iter().filter(|device| !held.contains(*device) && !self.is_full(device)).collect()
+        // If the driver could not list them, some are known by number and some by UUID, and any two may be one.
+        let is_number = |device: &String| device.parse::<u32>().is_ok();
+        let may_be_held =
+            |device: &String| held.iter().any(|other| other == device || is_number(other) != is_number(device));
+        // A list that has both kinds is the driver's own, which gives some devices no UUID.
+        let is_listed = devices.iter().any(is_number) && !devices.iter().all(is_number);
+        let is_held = |device: &String| if is_listed { held.contains(device) } else { may_be_held(device) };
+        devices.iter().filter(|device| !is_held(device) && !self.is_full(device)).collect()
     }
 
     /// `held_before` is what our runs held when the driver was asked. What fills those is our own.

@@ -7,7 +7,10 @@ use std::{
     collections::BTreeMap,
     io,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -20,6 +23,9 @@ use self::{
 
 /// A driver that did not answer is left alone for this long, so that it does not hold up every launch.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(60);
+
+const SILENT_DRIVER: &str =
+    "`nvidia-smi` fails, so which GPUs other programs use is as it last said; run it to see why";
 
 /// One local engine's GPUs.
 #[derive(Clone)]
@@ -36,17 +42,26 @@ struct Machine {
     ledger: Mutex<Ledger>,
     /// When the driver last said which devices are full.
     last_asked: tokio::sync::Mutex<Option<Instant>>,
+    is_silent: AtomicBool,
 }
 
 impl Gpus {
     /// For each engine, given with the number of GPUs that its config declares. Those that declare none divide what
     /// the others leave. `file` is where they remember which devices runs hold.
     pub async fn share_out(engines: &[(&Name, Option<usize>)], file: PathBuf) -> Vec<Self> {
-        let found = if engines.is_empty() { Found::default() } else { Found::on_this_machine().await };
+        let mut found = if engines.is_empty() { Found::default() } else { Found::on_this_machine().await };
         found.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if found.warning.is_some() && !found.are_real {
+            // A driver is installed, so the numbers that the config declares may well be real devices.
+            found.visible = (0..engines.iter().filter_map(|engine| engine.1).sum())
+                .map(|number: usize| number.to_string())
+                .collect();
+            found.are_real = !found.visible.is_empty();
+        }
         let names: Vec<_> = engines.iter().map(|&(name, _)| name).collect();
         let ledger = Mutex::new(Ledger::open(file, &names));
-        let machine = Arc::new(Machine { found, ledger, last_asked: Default::default() });
+        let machine =
+            Arc::new(Machine { found, ledger, last_asked: Default::default(), is_silent: AtomicBool::new(false) });
 
         let mut spare = machine.found.visible.len().saturating_sub(engines.iter().filter_map(|engine| engine.1).sum());
         let mut undeclared = engines.iter().filter(|(_, declared)| declared.is_none()).count();
@@ -91,7 +106,12 @@ impl Gpus {
         let held_before = self.ledger().held();
         let full = self.machine.found.full_devices().await;
         *last_asked = Some(Instant::now() + if full.is_some() { Duration::ZERO } else { REST_AFTER_FAILURE });
-        self.ledger().set_full(&full.unwrap_or_default(), &held_before);
+        let was_silent = self.machine.is_silent.swap(full.is_none(), Ordering::Relaxed);
+        match full {
+            Some(full) => self.ledger().set_full(&full, &held_before),
+            None if was_silent => {}
+            None => tracing::warn!("{SILENT_DRIVER}"),
+        }
     }
 
     /// How many of its slots no device can be found for.
@@ -117,7 +137,8 @@ impl Gpus {
                 self.count()
             )
         });
-        [self.machine.found.warning.clone(), short, full].into_iter().flatten().collect()
+        let silent = self.machine.is_silent.load(Ordering::Relaxed).then(|| SILENT_DRIVER.to_owned());
+        [self.machine.found.warning.clone(), silent, short, full].into_iter().flatten().collect()
     }
 
     pub(crate) fn set_live_runs(&self, runs: BTreeMap<RunId, Vec<u32>>) {
