@@ -22,6 +22,8 @@ const LINE_POLL: Duration = Duration::from_millis(10);
 const LONGEST_TURN: Duration = Duration::from_millis(100);
 /// A read that brings less has caught up with the run.
 const FULL_READ: usize = 64 << 10;
+/// Past this, a stream is worth a second thread and a larger pipe.
+const HEAVY_STREAM: u64 = 16 << 20;
 const LARGE_PIPE: usize = 1 << 20;
 /// The most that the server reads in one request.
 pub(crate) const RUNS_AT_ONCE: usize = 1000;
@@ -252,7 +254,7 @@ impl Tail {
         *offset = start + bytes.len() as u64;
         if printer.layout == Layout::Raw {
             let length = bytes.len();
-            match length < FULL_READ {
+            match length < FULL_READ || *offset < HEAVY_STREAM {
                 true => printer.print(self.run, route, &bytes, false)?,
                 // More is on its way, so this is printed while that is fetched.
                 false => *unprinted = bytes,

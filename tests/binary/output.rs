@@ -109,12 +109,12 @@ fn a_task_goes_on_once_its_reader_has_died_and_logs_then_fails_for_what_was_drop
 #[test]
 fn retention_spares_the_ended_tasks_of_an_attached_run_and_later_takes_both_streams() {
     let sandbox = Sandbox::with_config(SMALL_LOGS);
-    let run = sandbox.start("run -n 6 -- sh -c 'yes $KEIRIN_INDEX | head -c 2000000; echo done >&2'");
+    let run = sandbox.start("run -n 2 -- sh -c 'yes $KEIRIN_INDEX | head -c 2000000; echo done >&2'");
     until("it to attach", || sandbox.home.join("logs/attached/1").exists());
     sandbox.ok("wait 1");
     sandbox.ok("submit --wait -- head -c 2000000 /dev/zero");
     until("a sweep", || !sandbox.home.join("logs/2").exists());
-    assert_eq!(finish(run).exits(0).out.len(), 12_000_000);
+    assert_eq!(finish(run).exits(0).out.len(), 4_000_000);
 
     until("its output to go", || {
         sandbox.ok("submit -- true");

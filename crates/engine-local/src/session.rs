@@ -15,7 +15,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     signal::unix::{SignalKind, signal},
     task::JoinSet,
-    time::{MissedTickBehavior, interval},
+    time::{MissedTickBehavior, interval, timeout},
 };
 
 use crate::{
@@ -91,7 +91,11 @@ impl<'a> Session<'a> {
             let is_shared = self.engine.gpus.are_real() || self.host.ports.any_are_taken();
             tokio::select! {
                 commands = link.commands.recv() => {
-                    let Some(commands) = commands else { return Ok(Closed::Link) };
+                    let Some(commands) = commands else {
+                        // Without its last acknowledgements, the runner would stay for the next server.
+                        let _ = timeout(PULSE, writer.write_all(&self.outgoing)).await;
+                        return Ok(Closed::Link);
+                    };
                     if commands.iter().any(|command| matches!(command, Command::Launch(launch) if !launch.gpus.is_empty())) {
                         self.engine.gpus.look(GPUS_TRUSTED_FOR).await;
                     }
