@@ -7,7 +7,7 @@ use std::{
 
 use keirin_client::{Client, Duration, EndReason, Event, EventKind, EventQuery, JobId, TaskQuery, TaskSpan, TaskState};
 
-use crate::tail::{Prefetched, Printer, RunKey, Tail, is_unreadable};
+use crate::tail::{Prefetched, Printer, RunKey, Tail};
 
 /// How often live runs are looked at for more output, and how many each time.
 const LOOK_EVERY: Duration = Duration(100);
@@ -116,12 +116,7 @@ impl Follower<'_> {
                 }
                 for run in rota.drain(..rota.len().min(RUNS_A_LOOK)) {
                     let Some(tail) = live.get_mut(&run).filter(|_| !replaced.contains(&run)) else { continue };
-                    match tail.step(printer).await {
-                        Ok(moved) => is_behind |= moved,
-                        // If it stays unreadable, that is said once, when the run ends.
-                        Err(error) if is_unreadable(&error) => {}
-                        Err(error) => return Err(error),
-                    }
+                    is_behind |= tail.step(printer).await?;
                 }
             }
         }

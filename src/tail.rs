@@ -224,7 +224,11 @@ impl Tail {
         for route in 0..printer.routes.len() {
             let (began, mut waited) = (Instant::now(), Duration::ZERO);
             loop {
-                let length = self.copy_chunk(printer, route).await?;
+                let length = match self.copy_chunk(printer, route).await {
+                    // If it stays unreadable, that is said once, when the run ends.
+                    Err(error) if is_unreadable(&error) => break,
+                    length => length?,
+                };
                 moved |= length > 0;
                 let is_within_line =
                     printer.open_lines[route].get() == Some(self.run) && moved && waited < LINE_PATIENCE;
@@ -313,6 +317,6 @@ impl Tail {
     }
 }
 
-pub(crate) fn is_unreadable(error: &anyhow::Error) -> bool {
+fn is_unreadable(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(keirin_client::Error::Refused { status: 502, .. }))
 }

@@ -127,7 +127,7 @@ fn start(runtime: &Runtime, store: Store, engine: &Arc<Simulated>, socket: &Path
     Running {
         client: Arc::new(Client::new(socket).unwrap()),
         stop,
-        serving: runtime.spawn(server.serve(listener, None)),
+        serving: runtime.spawn(server.serve(listener, None, tokio::sync::mpsc::channel(1).1)),
     }
 }
 

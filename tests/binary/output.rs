@@ -211,3 +211,14 @@ fn a_signal_that_ends_the_reader_too_still_kills_the_job() {
     assert!(!finish(run).exits(130).err.contains("goes on"));
     sandbox.await_tasks("1", "killed", 1);
 }
+
+#[test]
+fn a_hole_in_one_stream_does_not_hold_up_the_other() {
+    let sandbox = Sandbox::with_config(SMALL_LOGS);
+    let run = sandbox
+        .start(&format!("run -- sh -c 'echo first; {AWAIT_GO}; echo second; sleep 0.3; yes | head -c 9000000 >&2'"));
+    until("its first line", || bytes_in(&sandbox.home.join("logs/1")) > 0);
+    fs::remove_dir_all(sandbox.home.join("logs/1")).unwrap();
+    sandbox.write("go", "");
+    assert_eq!(finish(run).exits(1).says("could not be kept").err.matches("y\n").count(), 4_500_000);
+}

@@ -16,8 +16,10 @@ use std::{
 use keirin_model::JobId;
 use rustix::time::{ClockId, clock_gettime};
 
-/// The time that a submitter has to attach, counted from the start of each run.
+/// The time that a submitter has to attach, counted from the start of its job's first run.
 const FIRST_LEASE: Duration = Duration::from_secs(10);
+/// How long it is remembered that a job has had that time.
+const FIRST_LEASE_MEMORY: Duration = Duration::from_secs(3600);
 
 /// A stream that is no longer has no mark: it is read in one go with others, and nothing waits for it.
 pub const SHORT_OUTPUT: u64 = 4 << 10;
@@ -57,8 +59,8 @@ impl Attachments<'_> {
 #[derive(Clone, Default)]
 pub struct Backlogs(Arc<Mutex<HashMap<PathBuf, Backlog>>>);
 
-#[derive(Default)]
 struct Backlog {
+    first_lease_ends: Duration,
     /// With their lengths, in the order of their ends, which is the order in which they are read.
     streams: VecDeque<(Reader, u64)>,
     bytes: u64,
@@ -66,12 +68,12 @@ struct Backlog {
 
 impl Backlog {
     fn exceeds(&mut self, most: u64) -> bool {
-        while self.bytes > most
-            && let Some((_, length)) = self.streams.pop_front_if(|(reader, length)| {
-                !reader.is_short_of(*length) || !reader.mark.with_extension("").exists()
-            })
-        {
-            self.bytes -= length;
+        let is_done = |(reader, length): &mut (Reader, u64)| {
+            !reader.is_short_of(*length) || !reader.mark.with_extension("").exists()
+        };
+        // If one of the next few has been read, the reader has passed over the first, which would else block for ever.
+        while self.bytes > most && self.streams.iter_mut().take(8).any(is_done) {
+            self.bytes -= self.streams.pop_front().map_or(0, |(_, length)| length);
         }
         self.bytes > most
     }
@@ -82,14 +84,23 @@ impl Backlogs {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn add(&self, reader: Reader, length: u64) {
-        let mut jobs = self.lock();
-        if !jobs.contains_key(&reader.lease) {
-            jobs.retain(|_, backlog| backlog.exceeds(0));
+    /// `first` is a stream's first file, in its job's folder.
+    pub(crate) fn reader_of(&self, first: &Path) -> Option<Reader> {
+        let job = first.parent()?;
+        let (lease, now, mut jobs) = (Attachments(job.parent()?).lease(job.file_name()?), uptime(), self.lock());
+        if !jobs.contains_key(&lease) {
+            jobs.retain(|lease, backlog| now < backlog.first_lease_ends + FIRST_LEASE_MEMORY || is_current(lease));
         }
-        let backlog = jobs.entry(reader.lease.clone()).or_default();
-        backlog.bytes += length;
-        backlog.streams.push_back((reader, length));
+        let fresh = Backlog { first_lease_ends: now + FIRST_LEASE, streams: VecDeque::new(), bytes: 0 };
+        let first_lease_ends = jobs.entry(lease.clone()).or_insert(fresh).first_lease_ends;
+        Some(Reader { lease, mark: mark_of(first), first_lease_ends, has_read: 0 })
+    }
+
+    pub(crate) fn add(&self, reader: Reader, length: u64) {
+        if let Some(backlog) = self.lock().get_mut(&reader.lease) {
+            backlog.bytes += length;
+            backlog.streams.push_back((reader, length));
+        }
     }
 
     /// Of the job that `reader` is attached to.
@@ -108,13 +119,6 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// `first` is the stream's first file, in its job's folder.
-    pub(crate) fn of(first: &Path) -> Option<Self> {
-        let job = first.parent()?;
-        let lease = Attachments(job.parent()?).lease(job.file_name()?);
-        Some(Self { lease, mark: mark_of(first), first_lease_ends: uptime() + FIRST_LEASE, has_read: 0 })
-    }
-
     /// Whether it is still there, and has yet to read something before `offset`.
     pub(crate) fn is_short_of(&mut self, offset: u64) -> bool {
         if self.has_read < offset {

@@ -152,7 +152,7 @@ impl OutputWriter {
 
     /// For a job that someone is attached to. Nothing is dropped that they have yet to read.
     pub fn paced(mut self, backlogs: &Backlogs) -> Self {
-        self.reader = Reader::of(&self.first).map(|reader| (reader, backlogs.clone()));
+        self.reader = backlogs.reader_of(&self.first).map(|reader| (reader, backlogs.clone()));
         self
     }
 

@@ -44,12 +44,22 @@ pub(super) struct Spawner {
     results: UnixStream,
 }
 
+/// The main thread would wait for ever for a spawner that has failed. The next runner clears up after an abort.
+struct AbortOnDrop;
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
 impl Spawner {
     /// The thread keeps open whatever is open now, so start it early.
     pub(super) fn start() -> io::Result<Self> {
         let ((orders, ordered), (results, outlet)) = (mpsc::channel(), UnixStream::pair()?);
         let nothing = File::open("/dev/null")?;
         thread::Builder::new().name("spawner".to_owned()).spawn(move || {
+            let on_failure = AbortOnDrop;
             // Signals are for the main thread. Some containers forbid the second call, which only costs speed.
             let _ = SigSet::all().thread_block();
             let _ = unshare(CloneFlags::CLONE_FILES | CloneFlags::CLONE_FS);
@@ -62,7 +72,9 @@ impl Spawner {
                     let errno = Errno::from_io_error(&error).unwrap_or(Errno::INVAL);
                     descriptors::send(&outlet, &(-errno.raw_os_error()).to_ne_bytes(), &[])
                 }
-            })
+            })?;
+            std::mem::forget(on_failure);
+            io::Result::Ok(())
         })?;
         descriptors::receive(&results, &mut [0])?;
         Ok(Self { orders, results })

@@ -108,10 +108,11 @@ impl Runs<'_> {
     }
 
     fn trace_orphans(&mut self) {
-        let adopted = processes::adopted();
+        let mut adopted = processes::adopted();
         if adopted.iter().any(|pid| !self.orphans.contains_key(pid)) {
             // It may be from a run that we have yet to hear of.
             self.await_starts();
+            adopted = processes::adopted();
         }
         for pid in adopted {
             let is_leader = self.by_group.get(&pid).is_some_and(|key| self.live[key].exit.is_none());
