@@ -15,24 +15,26 @@ use keirin_engine_mesos::{MesosEngine, Settings};
 use keirin_files::{Config, EngineConfig, EngineKind};
 use keirin_model::{ClusterId, Resources};
 use keirin_store::Store;
+use tokio::runtime::Runtime;
 
 use crate::home::Home;
 
 type Engines = Vec<Arc<dyn Engine>>;
 
 /// With the folders that they keep output in. `folder` is what paths in the config are relative to.
-pub(crate) async fn build(
+pub(crate) fn build(
     config: &Config,
     folder: &Path,
     home: &Home,
     store: &Store,
     starter: &Starter,
+    runtime: &Runtime,
 ) -> anyhow::Result<(Engines, Vec<PathBuf>)> {
     let cluster = store.cluster()?;
     let output = |home: &Path| OutputFolder { path: home.join("logs"), cluster, limit: config.retention.log_per_run };
     let (mesos_metrics, kubernetes_metrics) = Default::default();
     let (mut engines, mut folders) = (Engines::new(), BTreeSet::from([output(&home.0).path]));
-    let mut gpus = share_out_gpus(config, home, store).await?.into_iter();
+    let mut gpus = share_out_gpus(config, home, store, runtime)?.into_iter();
     for engine in &config.engines {
         engines.push(match engine.kind {
             EngineKind::Local => {
@@ -67,13 +69,14 @@ pub(crate) async fn build(
     Ok((engines, Vec::from_iter(folders)))
 }
 
-async fn share_out_gpus(config: &Config, home: &Home, store: &Store) -> anyhow::Result<Vec<Gpus>> {
+/// The store blocks, so it is asked outside the runtime.
+fn share_out_gpus(config: &Config, home: &Home, store: &Store, runtime: &Runtime) -> anyhow::Result<Vec<Gpus>> {
     let locals: Vec<_> = config.engines.iter().filter(|engine| engine.kind == EngineKind::Local).collect();
     let declared = |engine: &EngineConfig| Some(engine.resources?.gpu?.0 as usize / 1000);
     let wanted: Vec<_> = locals.iter().map(|engine| (&engine.name, declared(engine))).collect();
     let its_home =
         locals.first().map_or(Ok(home.0.clone()), |first| place_of(first, home, store).map(|place| place.1))?;
-    Ok(Gpus::share_out(&wanted, its_home.join("gpus.json")).await)
+    Ok(runtime.block_on(Gpus::share_out(&wanted, its_home.join("gpus.json"))))
 }
 
 pub(crate) fn pin_of(engine: &str) -> String {

@@ -108,8 +108,7 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
     let (stop, tcp) = runtime.block_on(async { anyhow::Ok((stop_on_signals()?, open_tcp(&config, &folder)?)) })?;
     let store = home.open_store(&config)?;
     args.forget_engine.iter().try_for_each(|name| store.unpin(&crate::engines::pin_of(name)))?;
-    let (engines, output_folders) =
-        runtime.block_on(crate::engines::build(&config, &folder, &home, &store, &starter))?;
+    let (engines, output_folders) = crate::engines::build(&config, &folder, &home, &store, &starter, &runtime)?;
     let secrets_key = config.secrets_key.as_ref().map_or(home.0.join("secrets.key"), |path| folder.join(path));
     let setup = Setup {
         engines,
