@@ -14,21 +14,23 @@ use crate::{
 
 const NOBODY: u32 = 65534;
 
-struct SmallDisk(PathBuf);
+struct SmallDisk<'a>(&'a Sandbox);
 
-impl SmallDisk {
-    fn mount(sandbox: &Sandbox) -> Self {
+impl<'a> SmallDisk<'a> {
+    fn mount(sandbox: &'a Sandbox) -> Self {
         let config = sandbox.read("home/config.yaml");
         finish(sandbox.program("mount").args(["-t", "tmpfs", "-o", "size=8m", "tmpfs", "home"]).spawn().unwrap())
             .exits(0);
         sandbox.configure(&config);
-        Self(sandbox.home.clone())
+        Self(sandbox)
     }
 }
 
-impl Drop for SmallDisk {
+impl Drop for SmallDisk<'_> {
     fn drop(&mut self) {
-        Command::new("umount").arg("--lazy").arg(&self.0).status().unwrap();
+        // Afterwards, the lock file that names the server is out of sight.
+        self.0.crash_server();
+        Command::new("umount").arg("--lazy").arg(&self.0.home).status().unwrap();
     }
 }
 
