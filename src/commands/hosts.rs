@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use keirin_client::Host;
+use keirin_client::{Client, Error, Host};
 use keirin_model::Resource;
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     print::Listing,
 };
 
-const CONNECTING_PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const CONNECTING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// List hosts, with what is free of what they have
 #[derive(clap::Args)]
@@ -19,16 +19,19 @@ const CONNECTING_PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) struct Args {}
 
 pub(crate) async fn run(global: &Global) -> Outcome {
-    let (client, began) = (global.connect()?, Instant::now());
+    show(&once_connected(&*global.connect()?, |_| true).await?, global)
+}
+
+/// A server that has just started has yet to hear what its hosts can do. This waits a little for the chosen ones.
+pub(super) async fn once_connected(client: &Client, is_chosen: impl Fn(&Host) -> bool) -> Result<Vec<Host>, Error> {
+    let began = Instant::now();
     loop {
         let hosts = client.hosts().await?;
-        // A server that has just started has yet to hear what its hosts can do.
-        if began.elapsed() > CONNECTING_PATIENCE
-            || hosts.iter().all(|host| host.message.as_deref() != Some("connecting"))
-        {
-            return show(&hosts, global);
+        let is_awaited = |host: &Host| is_chosen(host) && host.message.as_deref() == Some("connecting");
+        if began.elapsed() > CONNECTING_PATIENCE || !hosts.iter().any(is_awaited) {
+            return Ok(hosts);
         }
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
 

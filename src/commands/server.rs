@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::Context;
+use keirin_client::Client;
 use keirin_engine_local::Starter;
-use keirin_files::{Config, LogFormat};
+use keirin_files::{Config, EngineKind, LogFormat};
 use keirin_model::Name;
 use keirin_server::{CancellationToken, Server, Setup, TcpDoor};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -16,8 +17,10 @@ use tokio::{
     net::TcpSocket,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
+    time::timeout,
 };
 
+use super::hosts::{CONNECTING_PATIENCE, once_connected};
 use crate::{
     connect::{Startup, own_program},
     exit::{DONE, Outcome},
@@ -110,6 +113,8 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
     args.forget_engine.iter().try_for_each(|name| store.unpin(&crate::engines::pin_of(name)))?;
     let (engines, output_folders) = crate::engines::build(&config, &folder, &home, &store, &starter, &runtime)?;
     let secrets_key = config.secrets_key.as_ref().map_or(home.0.join("secrets.key"), |path| folder.join(path));
+    let locals = config.engines.iter().filter(|engine| engine.kind == EngineKind::Local);
+    let locals: Vec<_> = locals.map(|engine| engine.name.clone()).collect();
     let setup = Setup {
         engines,
         store,
@@ -123,7 +128,13 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
     let tenant = Tenant { pid: process::id(), config: config_path };
     let (mut upkeep, listener) = runtime.block_on(async { Upkeep::move_in(home.clone(), lock, tenant) })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), home = %home.0.display(), "serving");
-    on_ready();
+    let announce = async {
+        if args.background {
+            // Otherwise the first job would go to whichever runner is quickest to start, and not to the best host.
+            let _ = timeout(CONNECTING_PATIENCE, await_engines(&home, &locals)).await;
+        }
+        on_ready();
+    };
     let (news, heard) = mpsc::channel(1);
     let keep_home = async {
         stop.run_until_cancelled(upkeep.keep(news)).await;
@@ -131,12 +142,18 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
     };
     runtime.block_on(async {
         let serve = async { (server.serve(listener, tcp, heard).await, stop.cancel()).0 };
-        tokio::join!(serve, keep_home).0
+        tokio::join!(serve, keep_home, announce).0
     })?;
     tracing::info!("stopped");
     upkeep.close_socket();
     drop(runtime);
     Ok(upkeep.move_out()?)
+}
+
+async fn await_engines(home: &Home, engines: &[Name]) -> anyhow::Result<()> {
+    let socket = home.socket()?;
+    once_connected(&Client::new(socket.path())?, |host| engines.contains(&host.engine)).await?;
+    Ok(())
 }
 
 fn open_tcp(config: &Config, folder: &Path) -> anyhow::Result<Option<TcpDoor>> {
