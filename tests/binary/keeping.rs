@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{AWAIT_GO, Sandbox, signal, until};
 
-fn bytes_in(path: &Path) -> u64 {
+pub(crate) fn bytes_in(path: &Path) -> u64 {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| bytes_in(&entry.path())).sum(),
         Err(_) => fs::metadata(path).map_or(0, |file| file.len()),

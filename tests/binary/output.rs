@@ -3,12 +3,14 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Read},
-    path::Path,
 };
 
 use rustix::process::Signal;
 
-use crate::support::{AWAIT_GO, KEIRIN, Sandbox, finish, signal, until};
+use crate::{
+    keeping::bytes_in,
+    support::{AWAIT_GO, KEIRIN, Sandbox, finish, signal, until},
+};
 
 #[test]
 fn a_single_tasks_output_is_passed_on_byte_for_byte() {
@@ -61,13 +63,6 @@ fn a_task_that_never_stops_printing_holds_up_no_other() {
 
 const SMALL_LOGS: &str =
     "engines: [{name: box, type: local, resources: {cpu: 8}}]\nretention: {log_per_run: 4MiB, logs: 1MiB}";
-
-fn bytes_in(path: &Path) -> u64 {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().map(|entry| bytes_in(&entry.path())).sum(),
-        Err(_) => path.metadata().map_or(0, |file| file.len()),
-    }
-}
 
 /// Starts a `run` of more output than is kept, and returns once its task waits for us to read.
 fn stalled_run(sandbox: &Sandbox) -> std::process::Child {
