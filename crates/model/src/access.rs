@@ -83,4 +83,26 @@ pub struct Submitter {
     pub name: String,
     /// They are no admin, so the job runs only on engines that are open to submitters.
     pub is_confined: bool,
+    /// Who a local engine runs the job as, in place of the server's own user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<UnixUser>,
+}
+
+impl Submitter {
+    /// Their name, if they have a Unix user. Their services, volumes and secrets are then theirs alone, and otherwise
+    /// those are shared by all who use the pool.
+    pub fn sole_owner(&self) -> Option<&str> {
+        self.user.as_ref().map(|_| self.name.as_str())
+    }
+}
+
+/// A user of the server's machine.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct UnixUser {
+    /// It is kept beside the number, since a deleted user's number may be given to someone else.
+    pub name: String,
+    /// The user's number.
+    pub uid: u32,
+    /// The group that new files get.
+    pub gid: u32,
 }

@@ -24,7 +24,7 @@ mod state;
 mod text;
 mod time;
 
-pub use access::{Grant, Role, Submitter, Token};
+pub use access::{Grant, Role, Submitter, Token, UnixUser};
 pub use event::{Event, EventKind};
 pub use id::{ClusterId, Incarnation, JobId, RunId, TaskId};
 pub use name::{Name, PoolPath};

@@ -319,6 +319,9 @@ pub struct Volumes {
     /// A run has started with them, so they exist and must never be made afresh.
     pub are_made: bool,
     pub are_being_deleted: bool,
+    /// If they have one, only that owner's services get them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Volumes {
@@ -411,7 +414,7 @@ impl Setting {
             Self::Volumes(volumes) => format!("volumes {}", volumes.id()),
             Self::Post { task, .. } => format!("post {task}"),
             Self::Drain { engine, host, .. } => format!("drain {engine} {}", host.as_deref().unwrap_or_default()),
-            Self::Secret(sealed) => format!("secret {} {}", sealed.secret.pool, sealed.secret.name),
+            Self::Secret(sealed) => format!("secret {}", sealed.secret.id()),
             Self::Token { token, .. } => format!("token {}", token.grant.name),
             Self::Pool(pool) => format!("pool {}", pool.path),
             Self::HostLabels { engine, host, .. } => format!("labels {engine} {host}"),

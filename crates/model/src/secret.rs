@@ -29,16 +29,28 @@ pub struct SecretUse {
 pub struct Secret {
     /// Jobs in this pool or below it can use it.
     pub pool: PoolPath,
-    /// Unique within that pool.
+    /// Unique within that pool, for each owner.
     pub name: Name,
     /// When it was last set.
     pub updated: Time,
+    /// If it has one, only that owner's jobs can use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Secret {
     #[doc(hidden)]
     pub fn new(pool: PoolPath, name: Name, updated: Time) -> Self {
-        Self { pool, name, updated }
+        Self { pool, name, updated, owner: None }
+    }
+
+    /// The words that tell it from every other secret.
+    #[doc(hidden)]
+    pub fn id(&self) -> String {
+        match &self.owner {
+            Some(owner) => format!("{} {} {owner}", self.pool, self.name),
+            None => format!("{} {}", self.pool, self.name),
+        }
     }
 }
 

@@ -87,7 +87,7 @@ pub struct Scheduler {
     /// Live services and schedules.
     by_name: BTreeMap<(keirin_model::PoolPath, Name), JobId>,
     daemons: BTreeSet<JobId>,
-    secrets: BTreeMap<(keirin_model::PoolPath, Name), Arc<keirin_model::SealedSecret>>,
+    secrets: BTreeMap<secrets::SecretKey, Arc<keirin_model::SealedSecret>>,
     volumes: BTreeMap<services::VolumeKey, keirin_model::record::Volumes>,
     drains: BTreeMap<hosts::DrainKey, hosts::Drain>,
     /// By serial number.
@@ -166,9 +166,7 @@ impl Scheduler {
                 Setting::Drain { engine, host, deadline } => {
                     _ = scheduler.drains.insert((engine, host), hosts::Drain { deadline })
                 }
-                Setting::Secret(sealed) => {
-                    _ = scheduler.secrets.insert((sealed.secret.pool.clone(), sealed.secret.name.clone()), sealed)
-                }
+                Setting::Secret(sealed) => _ = scheduler.secrets.insert(secrets::key_of(&sealed.secret), sealed),
                 Setting::Clock(_) | Setting::Memo { .. } | Setting::Pool(_) | Setting::Token { .. } => {}
             }
         }

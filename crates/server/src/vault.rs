@@ -29,11 +29,6 @@ pub(crate) fn fingerprint(bytes: &[u8]) -> String {
     STANDARD.encode(digest(&SHA256, bytes))
 }
 
-/// A value opens only under the pool and name that it was sealed for.
-fn context(secret: &Secret) -> String {
-    format!("{} {}", secret.pool, secret.name)
-}
-
 impl Vault {
     /// The cipher, and the key's id.
     fn key(&self) -> Result<(XChaCha20Poly1305, String), String> {
@@ -68,10 +63,11 @@ impl Vault {
         }
     }
 
+    /// The value opens only under the pool, name and owner that it was sealed for.
     pub(crate) fn seal(&self, secret: Secret, value: &str) -> Result<SealedSecret, String> {
         let ((cipher, key_id), nonce) = (self.key()?, XNonce::generate());
         let sealed = cipher
-            .encrypt(&nonce, Payload { msg: value.as_bytes(), aad: context(&secret).as_bytes() })
+            .encrypt(&nonce, Payload { msg: value.as_bytes(), aad: secret.id().as_bytes() })
             .map_err(|error| error.to_string())?;
         Ok(SealedSecret { secret, key_id, sealed: STANDARD.encode([&nonce[..], &sealed].concat()) })
     }
@@ -89,9 +85,7 @@ impl Vault {
             let bytes = STANDARD.decode(sealed).ok()?;
             let (nonce, msg) = bytes.split_at_checked(NONCE_LENGTH)?;
             String::from_utf8(
-                cipher
-                    .decrypt(&XNonce::try_from(nonce).ok()?, Payload { msg, aad: context(secret).as_bytes() })
-                    .ok()?,
+                cipher.decrypt(&XNonce::try_from(nonce).ok()?, Payload { msg, aad: secret.id().as_bytes() }).ok()?,
             )
             .ok()
         };

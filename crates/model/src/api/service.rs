@@ -60,6 +60,9 @@ pub struct Volume {
     pub host: Arc<str>,
     /// `attached` while a live service has its task, and otherwise `detached` or `deleting`.
     pub state: String,
+    /// If it has one, only that owner's services get it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Volume {
@@ -75,6 +78,7 @@ impl Volume {
             engine: engine.clone(),
             host: host.clone(),
             state: state.to_owned(),
+            owner: volumes.owner.clone(),
         };
         volumes.specs.iter().map(|spec| one(spec.name.clone(), spec.size.0)).collect()
     }

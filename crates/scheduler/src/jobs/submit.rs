@@ -43,7 +43,18 @@ impl Scheduler {
         self.advance(now);
         let Submission { job: mut spec, origin, items, if_version, .. } = new.submission;
         spec.name = Some(spec.name());
-        let existing = self.by_name.get(&(spec.pool.clone(), spec.name())).copied();
+        let mut existing = self.by_name.get(&(spec.pool.clone(), spec.name())).copied();
+        // Not even an admin changes another user's service, since its tasks would get one's variables and the other's rights.
+        let is_anothers =
+            |id: &mut JobId| self.jobs[id].definition.submitter.sole_owner() != new.submitter.sole_owner();
+        if let Some(id) = existing.take_if(is_anothers)
+            && spec.is_updatable()
+        {
+            let (name, owner) = (spec.name(), &self.jobs[&id].stored.owner);
+            return Err(Refusal::Conflict(format!(
+                "`{name}` is job {id}, which is {owner}'s; choose another name or pool"
+            )));
+        }
         let version = existing.map_or(0, |id| self.jobs[&id].definition.version);
         if let Some(expected) = if_version.filter(|&expected| expected != version) {
             return Err(Refusal::Stale { expected, version });
@@ -88,7 +99,7 @@ impl Scheduler {
     /// Whether each of its tasks could ever start.
     pub(super) fn check_job(&self, job: &Job) -> Result<(), Refusal> {
         self.check_volumes(job)?;
-        self.check_secrets(job.spec())?;
+        self.check_secrets(&job.definition)?;
         let gang = job.gang_unit(&self.engines);
         let mut units = gang.iter().chain(job.parts.iter().map(|(_, unit)| &**unit));
         units.try_for_each(|unit| self.check_could_fit(unit))

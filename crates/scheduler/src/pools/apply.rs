@@ -104,7 +104,7 @@ impl Scheduler {
         let obstacle = match pool.children.first() {
             _ if id == ROOT || *path == PoolPath::default() => Some("it is always there".to_owned()),
             Some(&child) => Some(format!("it holds {}; delete that first", self.pools[child].spec.path)),
-            None if self.secrets.keys().any(|(owner, _)| owner == path) => {
+            None if self.secrets.keys().any(|(pool, ..)| pool == path) => {
                 Some("it has secrets; delete those first".to_owned())
             }
             None => (pool.jobs > 0).then(|| format!("it has {} live jobs; kill them or wait for them", pool.jobs)),

@@ -99,7 +99,7 @@ impl Scheduler {
     fn launch_of(&self, run: &RunRecord) -> Launch {
         let volumes = self.volumes_of(run.id.task).cloned().map(Box::new);
         let job = self.jobs[&run.id.task.job].version(run.version).clone();
-        Launch { volumes, secrets: self.secrets_of(&job.spec), ..Launch::new(run, job) }
+        Launch { volumes, secrets: self.secrets_of(&job), ..Launch::new(run, job) }
     }
 
     /// Its launch, if it has a health check that is still of use.

@@ -61,6 +61,7 @@ impl Scheduler {
             specs,
             are_made: false,
             are_being_deleted: false,
+            owner: self.jobs[&task.job].definition.submitter.sole_owner().map(str::to_owned),
         };
         self.outbox.changes.set(Setting::Volumes(volumes.clone()));
         self.adopt_volumes(volumes);
@@ -84,6 +85,12 @@ impl Scheduler {
             .range((pool.clone(), name.clone(), 0)..=(pool.clone(), name.clone(), u32::MAX))
             .map(|(_, volumes)| volumes);
         for volumes in all.filter(|_| !spec.volumes.is_empty()) {
+            if volumes.owner.as_deref() != job.definition.submitter.sole_owner() {
+                let owner = volumes.owner.as_deref().unwrap_or("the server's own user");
+                return Err(Refusal::Conflict(format!(
+                    "an earlier `{name}` left volumes that belong to {owner}; choose another name or pool"
+                )));
+            }
             if volumes.specs != spec.volumes {
                 return Err(Refusal::Conflict(format!(
                     "an earlier `{name}` left other volumes; ask for the same, or run `keirin volume delete {pool}/{name}`"

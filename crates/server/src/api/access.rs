@@ -144,5 +144,5 @@ pub(super) async fn set_secret(
 )]
 pub(super) async fn delete_secret(api: Session, Path((pool, name)): Path<(PoolPath, Name)>) -> Result<()> {
     api.caller.may_use(&pool)?;
-    Ok(api.ask(Lane::Control, move |scheduler, now| scheduler.delete_secret(now, pool, name)).await??)
+    Ok(api.ask(Lane::Control, move |scheduler, now| scheduler.delete_secret(now, pool, name, None)).await??)
 }

@@ -108,7 +108,8 @@ async fn accept_once(api: Session, headers: &HeaderMap, submission: Submission) 
 
 async fn new_job(api: &Session, submission: Submission) -> Result<NewJob> {
     api.caller.may_use(&submission.job.pool)?;
-    let submitter = Submitter { name: api.caller.name.to_string(), is_confined: api.caller.role < Role::Admin };
+    let submitter =
+        Submitter { name: api.caller.name.to_string(), is_confined: api.caller.role < Role::Admin, user: None };
     let is_allowed = |mount: &&Mount| {
         api.config
             .allowed_mounts
