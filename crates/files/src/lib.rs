@@ -12,7 +12,9 @@ mod submission;
 mod swf;
 mod yaml;
 
-pub use config::{AllowedMount, Config, EngineConfig, EngineKind, Limits, LogFormat, MasterUrl, Retention, Tls};
+pub use config::{
+    AllowedMount, Config, EngineConfig, EngineKind, Limits, LogFormat, MasterUrl, MultiUser, Retention, Tls,
+};
 pub use job::{items, job, job_in_normal_form};
 pub use openb::GpuTrace;
 pub use peloton::{Import, import_peloton};

@@ -147,6 +147,20 @@ fn items_are_the_lines_that_are_not_blank() {
 }
 
 #[test]
+fn multi_user_has_defaults_and_opens_only_engines_that_can_run_as_a_user() {
+    let config = |text: &str| Config::read(&source(text).unwrap());
+    for text in ["multi_user:", "multi_user: {}"] {
+        assert_eq!(config(text).unwrap().multi_user.unwrap().socket.to_str(), Some("/run/keirin/keirin.sock"));
+    }
+    assert_says(config("multi_user: {socket: here.sock}").unwrap_err().to_string(), &["socket", "absolute"]);
+
+    let engines = "multi_user: {}\nengines: [{name: a, type: local}, {name: b, type: kubernetes}]";
+    assert_eq!(Vec::from_iter(config(engines).unwrap().policy().submitters.into_values()), [true, false]);
+    let mesos = "multi_user: {}\nengines: [{name: a, type: mesos, masters: [one], submitters: true}]";
+    assert_says(config(mesos).unwrap_err().to_string(), &["as root", "`user`"]);
+}
+
+#[test]
 fn a_config_names_each_engine_once() {
     let config = |text: &str| Config::read(&source(text).unwrap());
     assert_eq!(config("# nothing yet\n"), Ok(Config::default()));

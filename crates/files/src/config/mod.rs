@@ -2,6 +2,7 @@
 
 mod engine;
 mod master;
+mod multi_user;
 mod serving;
 
 use std::{net::SocketAddr, path::PathBuf};
@@ -12,6 +13,7 @@ use serde::Deserialize;
 pub use self::{
     engine::{EngineConfig, EngineKind},
     master::MasterUrl,
+    multi_user::MultiUser,
     serving::{AllowedMount, Limits, LogFormat, Retention, Tls},
 };
 use crate::{FileError, Source};
@@ -29,6 +31,9 @@ pub struct Config {
     pub rate_limits: RateLimits,
     /// When it evicts.
     pub preemption: Preemption,
+    /// Serve every user of the machine, each as themselves.
+    #[serde(deserialize_with = "given_even_if_empty")]
+    pub multi_user: Option<MultiUser>,
     /// Where to take requests over TCP, each with a token.
     pub listen: Option<SocketAddr>,
     /// For those requests.
@@ -49,6 +54,11 @@ pub struct Config {
     pub log_format: LogFormat,
 }
 
+/// A bare `multi_user:` asks for its defaults, and must not be read as if the key were left out.
+fn given_even_if_empty<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<MultiUser>, D::Error> {
+    Option::deserialize(from).map(|given| Some(given.unwrap_or_default()))
+}
+
 impl Default for Config {
     fn default() -> Self {
         let local = serde_json::from_str(r#"{"name": "local", "type": "local"}"#).expect("a legal engine");
@@ -56,6 +66,7 @@ impl Default for Config {
             engines: vec![local],
             rate_limits: RateLimits::default(),
             preemption: Preemption::default(),
+            multi_user: None,
             listen: None,
             tls: None,
             plain_http: false,
@@ -77,9 +88,15 @@ impl Config {
 
     /// What of it the scheduler follows.
     pub fn policy(&self) -> Policy {
-        let submitters =
-            self.engines.iter().filter_map(|engine| Some((engine.name.clone(), engine.submitters?))).collect();
+        let openness = |engine: &EngineConfig| Some((engine.name.clone(), self.is_open_to_submitters(engine)?));
+        let submitters = self.engines.iter().filter_map(openness).collect();
         Policy { submitters, rate_limits: self.rate_limits, preemption: self.preemption }
+    }
+
+    /// `None` leaves it to the engine. Only a local engine can run a task as its submitter, so with `multi_user` the
+    /// others have to be opened by hand.
+    pub fn is_open_to_submitters(&self, engine: &EngineConfig) -> Option<bool> {
+        engine.submitters.or(self.multi_user.as_ref().map(|_| engine.kind == EngineKind::Local))
     }
 
     /// The ports that a local engine hands out. They share one machine, so by default each has a part.
@@ -127,6 +144,7 @@ impl Config {
         if self.engines.is_empty() {
             problems.push(Problem::new(&["engines"], "is empty; add an engine, or leave the key out for a local one"));
         }
+        problems.extend(self.multi_user.iter().flat_map(|multi_user| multi_user.problems(&self.engines)));
         for (position, engine) in self.engines.iter().enumerate() {
             let mut own = engine.problems();
             if self.engines[..position].iter().any(|earlier| earlier.name == engine.name) {
