@@ -26,7 +26,7 @@ pub(crate) fn run() {
     let before = resident();
     rig.runs.are_endless = true;
     rig.fill();
-    let tasks = rig.scheduler.census().tasks.total() as f64;
+    let tasks = rig.census().tasks.total() as f64;
     print_row(
         "bytes of a live task, with its part of its job",
         &format!("{tasks} tasks"),
@@ -57,7 +57,7 @@ pub(crate) fn growth() {
     row("50,000 hosts over 500", [500, HOSTS].map(|hosts| rate(&mut Rig::new(engine(hosts)), LIVES)));
     let with_backlog = |waiting: u64| {
         let mut rig = Rig::new(engine(HOSTS));
-        while let missing @ 1.. = waiting.saturating_sub(rig.scheduler.census().tasks.pending) {
+        while let missing @ 1.. = waiting.saturating_sub(rig.census().tasks.pending) {
             rig.workload.shortfall[0] += 2000 * missing.max(10_000) as i64;
             rig.fill();
         }

@@ -4,7 +4,7 @@ use keirin_model::{
     Duration, PoolSpec, Submission,
     engine::{Condition, Report, RunStatus},
 };
-use keirin_scheduler::NewJob;
+use keirin_scheduler::{NewJob, Request};
 use serde_json::{Value, json};
 
 use crate::{
@@ -127,7 +127,11 @@ fn unlike_hosts(hosts: usize) -> f64 {
 fn deep_tree(depth: usize) -> f64 {
     let (mut rig, paths) = (Rig::new(engine(1000)), (0..16).map(|branch| format!("/deep{branch}").repeat(depth)));
     rig.scheduler
-        .apply_pools(rig.runs.now, paths.clone().map(|path| PoolSpec::new(path.parse().unwrap())).collect())
+        .handle(
+            rig.runs.now,
+            Request::ApplyPools(paths.clone().map(|path| PoolSpec::new(path.parse().unwrap())).collect()),
+        )
+        .into_done()
         .unwrap();
     rig.runs.is_scattered = true;
     each(rig, 160_000, |rig| paths.for_each(|path| _ = rig.submit(job(json!({"pool": path, "instances": 10_000})))))
@@ -138,7 +142,7 @@ fn chain(length: usize) -> f64 {
     each(Rig::new(engine(500)), length, |rig| {
         (0..length).fold(None, |last, _| {
             let new = NewJob { after: Option::into_iter(last).collect(), ..Submission::from(link.clone()).into() };
-            Some(rig.scheduler.submit(rig.runs.now, new).unwrap().id)
+            Some(rig.scheduler.handle(rig.runs.now, Request::submit(new)).into_job().unwrap().id)
         });
     })
 }
@@ -168,6 +172,6 @@ fn lost_hosts(hosts: usize) -> f64 {
         rig.runs.now = rig.runs.now + Duration::minutes(5);
         rig.settle();
     });
-    assert!(rig.scheduler.census().replaced_runs as f64 >= tasks / 2.0);
+    assert!(rig.census().replaced_runs as f64 >= tasks / 2.0);
     time / tasks
 }

@@ -5,7 +5,7 @@ use keirin_model::{
     engine::{EngineId, EngineInfo, Report},
     record::Changes,
 };
-use keirin_scheduler::Scheduler;
+use keirin_scheduler::{Census, Input, Query, Request, Scheduler};
 
 use super::workload::{Runs, Workload, success};
 
@@ -26,17 +26,21 @@ impl Rig {
             Policy { preemption: Preemption { delay: Duration::seconds(5) }, ..Policy::default() },
         );
         let mut scheduler = Scheduler::new(Time(0), Incarnation(0), &policy, vec![engine], Default::default());
-        scheduler.report(Time(0), EngineId(0), Report::Connected);
-        scheduler.apply_pools(Time(0), workload.pools.clone()).unwrap();
+        scheduler.handle(Time(0), Input::report(EngineId(0), Report::Connected));
+        scheduler.handle(Time(0), Request::ApplyPools(workload.pools.clone())).into_done().unwrap();
         Self { scheduler, workload, runs: Runs::default(), store: Box::new(drop) }
     }
 
     pub(crate) fn submit(&mut self, job: JobSpec) -> JobId {
-        self.scheduler.submit(self.runs.now, Submission::from(job).into()).unwrap().id
+        self.scheduler.handle(self.runs.now, Request::submit(Submission::from(job))).into_job().unwrap().id
     }
 
     pub(crate) fn report(&mut self, reports: Vec<Report>) {
-        self.scheduler.report_all(self.runs.now, EngineId(0), reports);
+        self.scheduler.handle(self.runs.now, Input::Reports { engine: EngineId(0), reports });
+    }
+
+    pub(crate) fn census(&mut self) -> Census {
+        self.scheduler.query(self.runs.now, Query::Census).into_census()
     }
 
     /// Takes turns as the server does, until nothing is left to do at this instant.

@@ -11,11 +11,13 @@ mod explain;
 mod failures;
 mod holds;
 mod hosts;
+mod input;
 mod invariants;
 mod jobs;
 mod placement;
 mod pools;
 mod preemption;
+mod query;
 mod queue;
 mod refusal;
 mod runs;
@@ -53,8 +55,10 @@ use crate::{
 pub use crate::{
     census::{Census, EngineCensus},
     effects::Effects,
+    input::{Answer, Input, Request},
     invariants::Violation,
     jobs::{EndedJobs, NewJob, Restart},
+    query::Query,
     refusal::Refusal,
 };
 

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    ops::ControlFlow,
     panic::{self, AssertUnwindSafe},
     sync::{
         Arc,
@@ -29,12 +30,11 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     FAREWELL, Shared, StartError,
     clocks::{self, Alarm},
-    inbox::{Inbox, Input},
-    pipeline::{Batch, Outlets, Pipeline},
+    inbox::Inbox,
+    pipeline::{Outlets, Pipeline},
+    turn::{self, QueryBudget},
 };
 
-/// Few enough that a kill never waits long behind a backlog.
-const STEPS_A_TURN: usize = 600;
 /// Between tries at leading, and between a leader's signs of life.
 const PULSE: Duration = Duration::from_millis(400);
 /// While jobs are live, the wall clock is looked at this often, so that schedules follow a step that no request reveals.
@@ -146,8 +146,12 @@ impl Driver {
         scheduler.set_clock(clock);
         shared.bulletin.recover(last_event);
         thread::scope(|threads| {
-            let (pipeline, mut woken_by) = (Pipeline::start(threads, &outlets), None);
-            while pipeline.push(take_turn(&mut scheduler, inbox, woken_by)) {
+            let pipeline = Pipeline::start(threads, &outlets);
+            let mut queries = QueryBudget::new();
+            // A turn's effects are on their way before its queries are answered, so a costly query holds none back.
+            while pipeline.push(turn::act(&mut scheduler, inbox))
+                && pipeline.push(queries.answer(&mut scheduler, inbox))
+            {
                 let interrupted = async {
                     tokio::select! {
                         () = stop.cancelled() => {}
@@ -155,9 +159,8 @@ impl Driver {
                         Some(Err(panic)) = serving.join_next() => shared.bulletin.fail(format!("an engine hit a fault of its own: {panic}")),
                     }
                 };
-                match runtime.block_on(wait(&scheduler, inbox, alarm, interrupted)) {
-                    Some(input) => woken_by = input,
-                    None => break,
+                if runtime.block_on(wait(&scheduler, inbox, alarm, interrupted)).is_break() {
+                    break;
                 }
             }
             if !stop.is_cancelled() {
@@ -174,7 +177,8 @@ impl Driver {
     async fn refuse_for_a_while(&mut self, alarm: &mut Alarm, stop: &CancellationToken) {
         let refuse = async {
             loop {
-                self.inbox.next().await;
+                self.inbox.filled().await;
+                self.inbox.refuse_some();
             }
         };
         tokio::select! { () = stop.cancelled() => {}, () = alarm.sleep(PULSE) => {}, _ = refuse => {} }
@@ -197,13 +201,13 @@ fn with_pulse<T>(shared: &Shared, work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Until there is an input or the scheduler has work of its own. `None` if interrupted.
+/// Until there is an input or the scheduler has work of its own. It breaks if interrupted.
 async fn wait(
     scheduler: &Scheduler,
     inbox: &mut Inbox,
     alarm: &mut Alarm,
     interrupted: impl Future<Output = ()>,
-) -> Option<Option<Input>> {
+) -> ControlFlow<()> {
     let due = async {
         let now = scheduler.clock().steady(clocks::read());
         let until_wake = scheduler.next_wake().map(|wake| Duration::from(wake - now));
@@ -216,20 +220,8 @@ async fn wait(
     };
     tokio::select! {
         biased;
-        () = interrupted => None,
-        input = inbox.next() => Some(Some(input)),
-        () = due => Some(None),
+        () = interrupted => ControlFlow::Break(()),
+        () = inbox.filled() => ControlFlow::Continue(()),
+        () = due => ControlFlow::Continue(()),
     }
-}
-
-fn take_turn(scheduler: &mut Scheduler, inbox: &mut Inbox, woken_by: Option<Input>) -> Batch {
-    let (now, mut replies) = (scheduler.read_clock(clocks::read()), Vec::new());
-    let mut handle = |input| match input {
-        Input::Reports(engine, reports) => scheduler.report_all(now, engine, reports),
-        Input::Request(request) => replies.push(request(scheduler, now)),
-    };
-    woken_by.map(&mut handle);
-    inbox.drain(handle);
-    scheduler.schedule(now, STEPS_A_TURN);
-    Batch { effects: scheduler.take_effects(), replies }
 }

@@ -1,11 +1,11 @@
-//! The way in to the scheduler's thread: a bounded queue for each kind of input.
+//! The way in to the scheduler's thread: a bounded queue for each kind of input, so that a flood of one kind leaves
+//! room for the others.
+
+use std::sync::Arc;
 
 use keirin_engine::ReportSender;
-use keirin_model::{
-    Time,
-    engine::{EngineId, Report},
-};
-use keirin_scheduler::Scheduler;
+use keirin_model::engine::{EngineId, Report};
+use keirin_scheduler::{Answer, Input, Query, Request};
 use tokio::sync::{
     mpsc::{self, error::TrySendError},
     oneshot,
@@ -13,25 +13,9 @@ use tokio::sync::{
 
 const REPORT_BATCHES: usize = 256;
 const REQUESTS: usize = 4096;
-/// The most that one turn takes from each queue, so that none starves another.
-const REPORTS_A_TURN: usize = 512;
-const REQUESTS_A_TURN: usize = 512;
 
-/// Hands an answer to its caller. Dropping it tells the caller that there will be none.
-pub(crate) type Reply = Box<dyn FnOnce() + Send>;
-type Request = Box<dyn FnOnce(&mut Scheduler, Time) -> Reply + Send>;
-
-pub(crate) enum Input {
-    Reports(EngineId, Vec<Report>),
-    Request(Request),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Lane {
-    Control,
-    Submit,
-    Read,
-}
+/// Where an answer goes. Dropping it tells the caller that there will be none.
+pub(crate) type Caller = oneshot::Sender<Answer>;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Unanswered {
@@ -41,76 +25,140 @@ pub(crate) enum Unanswered {
     Dropped,
 }
 
-/// By [`Lane`].
-pub(crate) struct Requester([mpsc::Sender<Request>; 3]);
+/// The API's end of the queues.
+pub(crate) struct Requester {
+    control: mpsc::Sender<(Input, Caller)>,
+    submits: mpsc::Sender<(Input, Caller)>,
+    lookups: mpsc::Sender<(Query, Caller)>,
+    surveys: mpsc::Sender<(Query, Caller)>,
+    dry_runs: mpsc::Sender<(Query, Caller)>,
+}
 
+/// The scheduler's end of the queues.
 pub(crate) struct Inbox {
-    reports: mpsc::Receiver<(EngineId, Vec<Report>)>,
-    control: mpsc::Receiver<Request>,
-    submits: mpsc::Receiver<Request>,
-    reads: mpsc::Receiver<Request>,
+    pub(crate) reports: Queue<(EngineId, Vec<Report>)>,
+    /// Every request but a submit.
+    pub(crate) control: Queue<(Input, Caller)>,
+    pub(crate) submits: Queue<(Input, Caller)>,
+    /// Queries whose cost is small and fixed.
+    pub(crate) lookups: Queue<(Query, Caller)>,
+    /// Queries whose cost grows with the cluster or with a job, such as `why` and the list of hosts.
+    pub(crate) surveys: Queue<(Query, Caller)>,
+    pub(crate) dry_runs: Queue<(Query, Caller)>,
 }
 
 pub(crate) fn open() -> (Requester, Inbox) {
-    let (_, reports) = mpsc::channel(1);
-    let [(to_control, control), (to_submits, submits), (to_reads, reads)] = [REQUESTS; 3].map(mpsc::channel);
-    (Requester([to_control, to_submits, to_reads]), Inbox { reports, control, submits, reads })
+    let (_, reports) = Queue::open(1);
+    let [(to_control, control), (to_submits, submits)] = [REQUESTS; 2].map(Queue::open);
+    let [(to_lookups, lookups), (to_surveys, surveys), (to_dry_runs, dry_runs)] = [REQUESTS; 3].map(Queue::open);
+    let requester = Requester {
+        control: to_control,
+        submits: to_submits,
+        lookups: to_lookups,
+        surveys: to_surveys,
+        dry_runs: to_dry_runs,
+    };
+    (requester, Inbox { reports, control, submits, lookups, surveys, dry_runs })
 }
 
 impl Requester {
-    /// Runs `question` on the scheduler's thread, and answers once all that it saw or did is durable.
-    pub(crate) async fn ask<T: Send + 'static>(
-        &self,
-        lane: Lane,
-        question: impl FnOnce(&mut Scheduler, Time) -> T + Send + 'static,
-    ) -> Result<T, Unanswered> {
-        let (sender, receiver) = oneshot::channel();
-        let request: Request = Box::new(move |scheduler, now| {
-            let answer = question(scheduler, now);
-            Box::new(move || drop(sender.send(answer)))
-        });
-        match self.0[lane as usize].try_send(request) {
-            Err(TrySendError::Full(_)) => Err(Unanswered::Busy),
-            _ => receiver.await.map_err(|_| Unanswered::Dropped),
-        }
+    /// Has the scheduler carry out a request, and answers once all that it saw or did is durable.
+    pub(crate) async fn request(&self, actor: Arc<str>, request: Request) -> Result<Answer, Unanswered> {
+        let queue = match request {
+            Request::Submit(_) | Request::SubmitIfRoom { .. } => &self.submits,
+            _ => &self.control,
+        };
+        ask(queue, Input::Request { actor: Some(actor), request }).await
     }
+
+    /// Answers once all that the scheduler saw is durable.
+    pub(crate) async fn query(&self, query: Query) -> Result<Answer, Unanswered> {
+        let queue = match query {
+            Query::Locks | Query::Clock => &self.lookups,
+            Query::Preview(_) => &self.dry_runs,
+            _ => &self.surveys,
+        };
+        ask(queue, query).await
+    }
+}
+
+async fn ask<T>(queue: &mpsc::Sender<(T, Caller)>, question: T) -> Result<Answer, Unanswered> {
+    let (caller, answer) = oneshot::channel();
+    if let Err(TrySendError::Full(_)) = queue.try_send((question, caller)) {
+        return Err(Unanswered::Busy);
+    }
+    answer.await.map_err(|_| Unanswered::Dropped)
 }
 
 impl Inbox {
     /// What the engines of an earlier term reported is dropped.
     pub(crate) fn renew_reports(&mut self) -> ReportSender {
         let sender;
-        (sender, self.reports) = mpsc::channel(REPORT_BATCHES);
+        (sender, self.reports) = Queue::open(REPORT_BATCHES);
         sender
     }
 
-    /// Waits for one input.
-    pub(crate) async fn next(&mut self) -> Input {
+    /// Waits until some queue is not empty.
+    pub(crate) async fn filled(&mut self) {
         tokio::select! {
             biased;
-            Some((engine, reports)) = self.reports.recv() => Input::Reports(engine, reports),
-            Some(request) = self.control.recv() => Input::Request(request),
-            Some(request) = self.submits.recv() => Input::Request(request),
-            Some(request) = self.reads.recv() => Input::Request(request),
-            else => std::future::pending().await,
+            () = self.reports.filled() => {}
+            () = self.control.filled() => {}
+            () = self.submits.filled() => {}
+            () = self.lookups.filled() => {}
+            () = self.surveys.filled() => {}
+            () = self.dry_runs.filled() => {}
         }
     }
 
-    /// Takes a turn's worth of what is waiting.
-    pub(crate) fn drain(&mut self, mut handle: impl FnMut(Input)) {
-        let mut taken = 0;
-        while taken < REPORTS_A_TURN
-            && let Ok((engine, reports)) = self.reports.try_recv()
-        {
-            taken += reports.len();
-            handle(Input::Reports(engine, reports));
+    /// Whether a report or a request is waiting.
+    pub(crate) fn has_input(&self) -> bool {
+        !(self.reports.is_empty() && self.control.is_empty() && self.submits.is_empty())
+    }
+
+    /// Drops the first item of each queue.
+    pub(crate) fn refuse_some(&mut self) {
+        self.reports.next();
+        self.control.next();
+        self.submits.next();
+        self.lookups.next();
+        self.surveys.next();
+        self.dry_runs.next();
+    }
+}
+
+/// A channel that can be waited on without taking anything out. As an iterator, it gives what is there and never waits.
+pub(crate) struct Queue<T> {
+    first: Option<T>,
+    rest: mpsc::Receiver<T>,
+}
+
+impl<T> Queue<T> {
+    fn open(capacity: usize) -> (mpsc::Sender<T>, Self) {
+        let (sender, rest) = mpsc::channel(capacity);
+        (sender, Self { first: None, rest })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.is_none() && self.rest.is_empty()
+    }
+
+    async fn filled(&mut self) {
+        if self.first.is_none() {
+            self.first = self.rest.recv().await;
         }
-        for queue in [&mut self.control, &mut self.submits, &mut self.reads] {
-            std::iter::from_fn(|| queue.try_recv().ok())
-                .take(REQUESTS_A_TURN)
-                .map(Input::Request)
-                .for_each(&mut handle);
+        if self.first.is_none() {
+            // No sender is left.
+            std::future::pending().await
         }
+    }
+}
+
+impl<T> Iterator for Queue<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.first.take().or_else(|| self.rest.try_recv().ok())
     }
 }
 
@@ -121,20 +169,23 @@ mod tests {
         task::{Context, Poll, Waker},
     };
 
+    use keirin_model::{JobSpec, Program, Submission};
+
     use super::*;
 
     #[test]
     fn a_flood_of_submits_is_refused_and_leaves_room_for_control() {
         let (requester, _inbox) = open();
+        let submit = Request::submit(Submission::from(JobSpec::new(Program::Shell("work".to_owned()))));
         let mut waiting = Vec::new();
-        let mut ask = |lane| {
-            let mut answer: Pin<Box<dyn Future<Output = _>>> = Box::pin(requester.ask(lane, |_, _| ()));
+        let mut ask = |request| {
+            let mut answer: Pin<Box<dyn Future<Output = _>>> = Box::pin(requester.request("alice".into(), request));
             let state = answer.as_mut().poll(&mut Context::from_waker(Waker::noop()));
             waiting.push(answer);
             state
         };
-        assert!((0..REQUESTS).all(|_| ask(Lane::Submit).is_pending()));
-        assert_eq!(ask(Lane::Submit), Poll::Ready(Err(Unanswered::Busy)));
-        assert!(ask(Lane::Control).is_pending());
+        assert!((0..REQUESTS).all(|_| ask(submit.clone()).is_pending()));
+        assert!(matches!(ask(submit), Poll::Ready(Err(Unanswered::Busy))));
+        assert!(ask(Request::KillAll).is_pending());
     }
 }

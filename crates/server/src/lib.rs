@@ -12,6 +12,7 @@ mod metrics;
 mod pipeline;
 mod retention;
 mod samples;
+mod turn;
 mod vault;
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};

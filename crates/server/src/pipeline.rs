@@ -15,9 +15,9 @@ use keirin_model::{
     Event, EventKind,
     engine::{Command, Ending, EngineId, EngineInfo, Outcome, Report, RunStatus},
 };
-use keirin_scheduler::Effects;
+use keirin_scheduler::{Answer, Effects};
 
-use crate::{Shared, driver::now, inbox::Reply};
+use crate::{Shared, driver::now, inbox::Caller};
 
 /// When these fill up the scheduler waits, and then the inbox fills.
 const TURNS_AHEAD_OF_COMMIT: usize = 2;
@@ -26,6 +26,12 @@ const COMMITS_AHEAD_OF_SYNC: usize = 1024;
 const LAZY_SYNC: Duration = Duration::from_millis(25);
 /// With nothing to commit for this long, the store gives its memory back.
 const LULL: Duration = Duration::from_secs(5);
+
+/// An answer that has yet to be given.
+pub(crate) struct Reply {
+    pub(crate) caller: Caller,
+    pub(crate) answer: Answer,
+}
 
 /// What one turn of the scheduler produced.
 pub(crate) struct Batch {
@@ -142,7 +148,10 @@ impl Outlets<'_> {
                 _ => {}
             }
         }
-        group.into_iter().flat_map(|held| held.replies).for_each(|reply| reply());
+        for Reply { caller, answer } in group.into_iter().flat_map(|held| held.replies) {
+            // The caller may have hung up.
+            let _ = caller.send(answer);
+        }
     }
 
     /// A launch whose secrets cannot be opened goes no further.

@@ -10,13 +10,13 @@ use std::{
 
 use keirin_engine::{Attachments, has_been_read};
 use keirin_model::{ClusterId, RunId, Time, clock::Clock};
+use keirin_scheduler::Query;
 use keirin_store::{Cutoff, Store};
 use tokio::task::spawn_blocking;
 
 use crate::{
     api::Api,
     clocks::{self, Alarm},
-    inbox::Lane,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -58,8 +58,8 @@ async fn with_store<T: Send + 'static>(
 
 /// Gives how long it spent on looking.
 async fn sweep(api: &Arc<Api>, output_folders: &[PathBuf]) -> Result<Duration, String> {
-    let clock = api.requester.ask(Lane::Read, |scheduler, _| scheduler.clock().clone()).await;
-    let clock = clock.map_err(|_| "the scheduler does not answer")?;
+    let clock = api.requester.query(Query::Clock).await;
+    let clock = clock.map_err(|_| "the scheduler does not answer")?.into_clock();
     let (rules, began) = (api.config.retention, clocks::read());
     let cutoff = Cutoff { since: clock.steady(began) - rules.age, jobs: rules.jobs, runs: rules.runs };
     let (cluster, jobs) =
@@ -86,10 +86,9 @@ async fn sweep(api: &Arc<Api>, output_folders: &[PathBuf]) -> Result<Duration, S
     if is_surplus(&outputs)
         || outputs.iter().any(|output| output.written < cutoff.since || forgotten.contains(&output.run.task.job))
     {
-        let ended = api.requester.ask(Lane::Submit, |scheduler, _| {
-            Vec::from_iter(outputs.into_iter().filter(|output| !scheduler.is_live(output.run)))
-        });
-        let mut ended = ended.await.map_err(|_| "the scheduler does not answer")?;
+        let live = api.requester.query(Query::LiveRuns(outputs.iter().map(|output| output.run).collect())).await;
+        let live = BTreeSet::from_iter(live.map_err(|_| "the scheduler does not answer")?.into_runs());
+        let mut ended = Vec::from_iter(outputs.into_iter().filter(|output| !live.contains(&output.run)));
         ended.sort_by_key(|output| std::cmp::Reverse(output.written));
         let mut kept = 0;
         ended.retain(|output| {

@@ -11,8 +11,12 @@ use keirin_model::{
     api::{Pool, Sample},
     clock::Offset,
 };
+use keirin_scheduler::Query;
 
-use crate::{api::Api, clocks::Alarm, inbox::Lane};
+use crate::{
+    api::Api,
+    clocks::{self, Alarm},
+};
 
 const PAUSE: Duration = Duration::from_secs(2);
 /// Past this many, every other one of the older half goes.
@@ -65,13 +69,14 @@ pub(crate) fn foremost(pools: Vec<Pool>, count: usize) -> Vec<Pool> {
 pub(crate) async fn take(api: &Api, mut alarm: Alarm) {
     let mut events = api.bulletin.last_event.subscribe();
     while events.changed().await.is_ok() {
-        let answer =
-            api.requester.ask(Lane::Read, |scheduler, now| (scheduler.pools(), now, scheduler.clock().offset()));
-        if let Ok((mut pools, time, offset)) = answer.await {
+        if let (Ok(pools), Ok(clock)) =
+            tokio::join!(api.requester.query(Query::Pools), api.requester.query(Query::Clock))
+        {
+            let (mut pools, clock) = (pools.into_pools(), clock.into_clock());
             pools.retain(|pool| pool.path.parent().is_none_or(|parent| parent == PoolPath::root()));
             let pending = pools.first().map_or(0, |root| root.pending);
             let allocation = foremost(pools, MOST_POOLS).into_iter().map(|pool| (pool.path, pool.allocation)).collect();
-            api.samples.add(Sample { time, allocation, pending }, offset);
+            api.samples.add(Sample { time: clock.steady(clocks::read()), allocation, pending }, clock.offset());
         }
         alarm.sleep(PAUSE).await;
     }

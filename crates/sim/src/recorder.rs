@@ -6,7 +6,7 @@ use keirin_model::{
     EndReason, EventKind, JobId, JobSpec, PoolPath, Resource, Resources, Time,
     record::{Changes, RunRecord},
 };
-use keirin_scheduler::Scheduler;
+use keirin_scheduler::{Query, Scheduler};
 use rustc_hash::FxHashMap;
 
 use crate::{Chart, JobOutcome, Report, Summary};
@@ -149,7 +149,7 @@ impl Recorder {
             self.places.iter().filter(|(_, (place, _))| self.jobs[*place].state == "pending").collect();
         waiting.sort();
         for (&id, &(place, _)) in waiting.into_iter().take(MOST_EXPLAINED) {
-            let why = scheduler.why(now, id, None).unwrap_or_default();
+            let why = scheduler.query(now, Query::Why { job: id, tasks: None }).into_why().unwrap_or_default();
             self.jobs[place].message =
                 why.reasons.into_iter().map(|reason| reason.message).reduce(|all, next| format!("{all}. {next}"));
         }
@@ -176,7 +176,7 @@ impl Recorder {
         };
         Report {
             jobs: self.jobs,
-            pools: scheduler.pools().split_off(1),
+            pools: scheduler.query(now, Query::Pools).into_pools().split_off(1),
             summary,
             violations: self.violations,
             chart,

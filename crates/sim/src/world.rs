@@ -8,7 +8,7 @@ use keirin_model::{
     engine::{self, Command, Ending, EngineId, EngineInfo, HostReport, Outcome, RunStatus},
     record::Health,
 };
-use keirin_scheduler::{EndedJobs, NewJob, Refusal, Scheduler};
+use keirin_scheduler::{EndedJobs, Input, NewJob, Refusal, Request, Scheduler};
 use rustc_hash::FxHashMap;
 
 use crate::{Report, recorder::Recorder};
@@ -56,8 +56,8 @@ pub(crate) fn run(scenario: Scenario, is_impatient: bool) -> Result<Report, Refu
         EngineInfo { features, declared_hosts: hosts, ..EngineInfo::new("simulated".parse().expect("a legal name")) };
     let policy = Policy { preemption: scenario.preemption, ..Policy::default() };
     let mut scheduler = Scheduler::new(Time(0), Incarnation(0), &policy, vec![engine], Default::default());
-    scheduler.report(Time(0), ENGINE, engine::Report::Connected);
-    scheduler.apply_pools(Time(0), scenario.pools)?;
+    scheduler.handle(Time(0), Input::report(ENGINE, engine::Report::Connected));
+    scheduler.handle(Time(0), Request::ApplyPools(scenario.pools)).into_done()?;
 
     let mut recorder = Recorder::default();
     let mut arrivals: Vec<_> =
@@ -119,7 +119,7 @@ fn hosts(groups: &[HostGroup]) -> Vec<HostReport> {
 
 impl World {
     fn report(&mut self, run: RunId, status: RunStatus) {
-        self.scheduler.report(self.now, ENGINE, engine::Report::Run { run, status, receipt: None });
+        self.scheduler.handle(self.now, Input::report(ENGINE, engine::Report::Run { run, status, receipt: None }));
     }
 
     fn check(&mut self) {
@@ -136,7 +136,9 @@ impl World {
             status: RunStatus::Ended(Ending::new(self.now, Outcome::Exited(0), None)),
             receipt: None,
         };
-        due.chunks(1000).for_each(|runs| self.scheduler.report_all(self.now, ENGINE, runs.iter().map(end).collect()));
+        for runs in due.chunks(1000) {
+            self.scheduler.handle(self.now, Input::Reports { engine: ENGINE, reports: runs.iter().map(end).collect() });
+        }
     }
 
     fn submit(&mut self, place: usize, Arrival { duration, job, .. }: Arrival) -> Option<JobId> {
@@ -151,7 +153,7 @@ impl World {
         let accepted = after.ok_or_else(|| "a job that it runs after was refused".to_owned()).and_then(|after| {
             let ended = after.iter().filter_map(|id| Some((*id, *self.ended.get(id)?))).collect();
             let new = NewJob { after: after.into_iter().collect(), ended, ..Submission::from(job).into() };
-            self.scheduler.submit(self.now, new).map_err(|refusal| refusal.to_string())
+            self.scheduler.handle(self.now, Request::submit(new)).into_job().map_err(|refusal| refusal.to_string())
         });
         if let Ok(job) = &accepted {
             self.durations.insert((job.id, job.version), duration);
@@ -165,7 +167,7 @@ impl World {
 
     fn drop_if_waiting(&mut self, job: JobId, place: usize) {
         if self.recorder.jobs[place].started.is_none() {
-            _ = self.scheduler.kill(self.now, job, None);
+            _ = self.scheduler.handle(self.now, Request::Kill { job, tasks: None });
         }
     }
 

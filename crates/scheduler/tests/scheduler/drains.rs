@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::rig::{Cluster, cores, web};
 
-fn first_host(cluster: &Cluster) -> (HostState, String) {
-    let host = cluster.scheduler.hosts().remove(0);
+fn first_host(cluster: &mut Cluster) -> (HostState, String) {
+    let host = cluster.listed_hosts().remove(0);
     (host.state, host.message.unwrap_or_default())
 }
 
@@ -17,10 +17,10 @@ fn the_deadline_wins_over_a_long_grace_and_the_host_is_drained_only_when_its_run
     cluster.set_drain(json!({"hosts": ["h0"], "deadline": "10s"}), true);
     assert_eq!(cluster.kills_sent(), [(cluster.run(job, 0).id, Duration::seconds(10))]);
     cluster.advance(Duration::seconds(10));
-    let (state, message) = first_host(&cluster);
+    let (state, message) = first_host(&mut cluster);
     assert!(state == HostState::Draining && message.contains("task 1.0 of web"), "{message}");
     cluster.obey_kills();
-    assert_eq!((first_host(&cluster).0, cluster.places(job)), (HostState::Drained, "h1".into()));
+    assert_eq!((first_host(&mut cluster).0, cluster.places(job)), (HostState::Drained, "h1".into()));
 }
 
 #[test]
@@ -31,11 +31,11 @@ fn a_drain_waits_for_the_budget_and_says_so_until_its_deadline() {
     cluster.carry_on(300);
     cluster.restart_server();
     assert_eq!(
-        first_host(&cluster).1,
+        first_host(&mut cluster).1,
         "waits for task 1.1 of web: task 1.0 is unavailable, and `max_unavailable` is 1"
     );
     cluster.carry_on(301);
-    assert_eq!((first_host(&cluster).0, cluster.tasks(job).pending), (HostState::Drained, 3));
+    assert_eq!((first_host(&mut cluster).0, cluster.tasks(job).pending), (HostState::Drained, 3));
     cluster.set_drain(json!({"engine": "engine"}), false);
     assert_eq!(cluster.tasks(job).running, 3);
 }
@@ -63,7 +63,7 @@ fn batch_work_moves_at_once_and_a_daemon_goes_last() {
     assert_eq!((cluster.versions(batch), cluster.versions(daemon)), ("1-".into(), "1 1".into()));
     cluster.carry_on(2);
     assert_eq!(cluster.history(batch, 0), [(1, Some(EndReason::Maintenance)), (2, None)]);
-    assert_eq!((first_host(&cluster).0, cluster.places(daemon)), (HostState::Drained, "h1".into()));
+    assert_eq!((first_host(&mut cluster).0, cluster.places(daemon)), (HostState::Drained, "h1".into()));
     cluster.set_drain(json!({"hosts": ["h0"]}), false);
     assert_eq!(cluster.places(daemon), "h0 h1");
 }

@@ -1,6 +1,7 @@
 //! `why`, and what a submit would do.
 
 use keirin_model::{Duration, JobSpec, JobState, Lock, Submission, Time, api::Why};
+use keirin_scheduler::Query;
 use serde_json::json;
 
 use crate::rig::{Cluster, cores};
@@ -45,7 +46,16 @@ fn reasons_that_are_not_about_room_are_told_too() {
         (codes(&cluster.why(first)), codes(&cluster.why(second))),
         (vec!["max_parallel", "running"], vec!["after"])
     );
-    assert_eq!(codes(&cluster.scheduler.why(cluster.now, first, "0".parse().ok()).unwrap()), ["running"]);
+    assert_eq!(
+        codes(
+            &cluster
+                .scheduler
+                .query(cluster.now, Query::Why { job: first, tasks: "0".parse().ok() })
+                .into_why()
+                .unwrap()
+        ),
+        ["running"]
+    );
     [Lock::Kills, Lock::Launches].into_iter().for_each(|lock| cluster.set_lock(lock, true));
     let third = cluster.submit(json!({}));
     cluster.kill(first, None).unwrap();
@@ -60,7 +70,11 @@ fn a_preview_and_why_tell_of_the_evictions_that_then_happen() {
     let file = json!({"command": "work", "pool": "/b", "instances": 4});
     let preview = cluster
         .scheduler
-        .preview(cluster.now, Submission::from(serde_json::from_value::<JobSpec>(file.clone()).unwrap()).into())
+        .query(
+            cluster.now,
+            Query::Preview(Box::new(Submission::from(serde_json::from_value::<JobSpec>(file.clone()).unwrap()).into())),
+        )
+        .into_preview()
         .unwrap();
     assert_eq!((preview.starts["h0"], preview.starts_after_evictions["h0"], preview.waiting), (1, 2, 1));
     assert!(cluster.scheduler.take_effects().changes.is_empty());

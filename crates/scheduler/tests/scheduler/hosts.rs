@@ -6,12 +6,17 @@ use keirin_model::{
     Duration,
     engine::{Condition, HostReport, Outcome, Report},
 };
+use keirin_scheduler::Request;
 use serde_json::json;
 
 use crate::rig::{Cluster, cores, web};
 
 fn is_known(cluster: &mut Cluster, host: &str) -> bool {
-    cluster.scheduler.label_host(cluster.now, host, BTreeMap::new()).is_ok()
+    cluster
+        .scheduler
+        .handle(cluster.now, Request::LabelHost { host: host.to_owned(), changes: BTreeMap::new() })
+        .into_host()
+        .is_ok()
 }
 
 #[test]
@@ -19,7 +24,7 @@ fn a_host_that_is_gone_counts_for_nothing_and_is_forgotten_with_its_last_run() {
     let mut cluster = Cluster::new(&[cores(4), cores(8)]);
     let job = cluster.submit(json!({"resources": {"cpu": 8}}));
     cluster.set_condition(1, Condition::Gone);
-    assert_eq!(cluster.scheduler.census().engines[0].capacity, cores(4));
+    assert_eq!(cluster.census().engines[0].capacity, cores(4));
     assert!(cluster.try_apply(json!([{"path": "/a", "reservation": {"cpu": 5}}])).is_err());
     assert!(is_known(&mut cluster, "h1"));
 
@@ -38,7 +43,7 @@ fn a_host_that_is_silent_for_a_day_is_forgotten_unless_it_has_volumes() {
     (0..2).for_each(|host| cluster.set_condition(host, Condition::Unreachable));
     cluster.end(job, 0, Outcome::Lost);
     cluster.advance(Duration::minutes(23 * 60));
-    assert_eq!(cluster.scheduler.hosts().len(), 2);
+    assert_eq!(cluster.listed_hosts().len(), 2);
     cluster.advance(Duration::minutes(60));
     assert_eq!(["h0", "h1"].map(|host| is_known(&mut cluster, host)), [true, false]);
 }

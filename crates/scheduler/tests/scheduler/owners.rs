@@ -4,7 +4,7 @@ use keirin_model::{
     Feature, JobId, JobSpec, PoolPath, Resources, SealedSecret, Secret, SecretValue, Submission, Submitter, UnixUser,
     engine::Command,
 };
-use keirin_scheduler::{NewJob, Refusal};
+use keirin_scheduler::{NewJob, Refusal, Request};
 use serde_json::{Value, json};
 
 use crate::rig::{Cluster, cores, web};
@@ -14,7 +14,8 @@ fn submit_as(cluster: &mut Cluster, name: &str, mut file: Value) -> Result<JobId
     let spec: JobSpec = serde_json::from_value(file).unwrap();
     let user = UnixUser { name: name.to_owned(), uid: 1000, gid: 1000 };
     let submitter = Submitter { name: name.to_owned(), is_confined: false, user: Some(user) };
-    let job = cluster.scheduler.submit(cluster.now, NewJob { submitter, ..Submission::from(spec).into() })?;
+    let request = Request::submit(NewJob { submitter, ..Submission::from(spec).into() });
+    let job = cluster.scheduler.handle(cluster.now, request).into_job()?;
     cluster.settle();
     Ok(job.id)
 }
@@ -43,7 +44,7 @@ fn a_job_gets_its_owners_secret_or_the_pools_and_never_anothers() {
         let mut secret = Secret::new(PoolPath::default(), "key".parse().unwrap(), cluster.now);
         secret.owner = owner.map(str::to_owned);
         let sealed = SealedSecret { secret, key_id: String::new(), sealed: owner.unwrap_or("the pool's").to_owned() };
-        cluster.scheduler.set_secret(cluster.now, sealed).unwrap();
+        cluster.scheduler.handle(cluster.now, Request::SetSecret(Box::new(sealed))).into_done().unwrap();
         cluster.settle();
     }
     fn secret_of(cluster: &mut Cluster, name: &str) -> Option<String> {

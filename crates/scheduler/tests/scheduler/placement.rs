@@ -1,6 +1,7 @@
 //! Where tasks go.
 
 use keirin_model::{Feature, Resources, engine::Outcome};
+use keirin_scheduler::Request;
 use serde_json::{Value, json};
 
 use crate::rig::{Cluster, cores};
@@ -91,7 +92,17 @@ fn operators_labels_outlive_the_server_and_an_exclusive_host_takes_only_those_th
     let mut cluster = zoned();
     let waiting = cluster.submit(json!({"placement": {"require": {"exclusive": "ml"}}}));
     assert_eq!(cluster.why(waiting).reasons[0].code, "constraint");
-    cluster.scheduler.label_host(cluster.now, "h0", [("exclusive".to_owned(), Some("ml".to_owned()))].into()).unwrap();
+    cluster
+        .scheduler
+        .handle(
+            cluster.now,
+            Request::LabelHost {
+                host: "h0".to_owned(),
+                changes: [("exclusive".to_owned(), Some("ml".to_owned()))].into(),
+            },
+        )
+        .into_host()
+        .unwrap();
     cluster.settle();
     cluster.restart_server();
     assert_eq!(

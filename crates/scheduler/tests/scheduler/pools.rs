@@ -4,6 +4,7 @@ use keirin_model::{
     Duration, EndReason, JobState, Lock, Resources,
     engine::{Condition, Outcome},
 };
+use keirin_scheduler::Request;
 use serde_json::{Value, json};
 
 use crate::rig::{Cluster, cores};
@@ -66,7 +67,7 @@ fn an_invalid_file_changes_nothing_and_names_the_sum() {
     let mut cluster = Cluster::new(&[cores(10)]);
     cluster.apply(json!([{"path": "/a", "reservation": {"cpu": 6}, "limit": {"cpu": 8}}, {"path": "/a/x", "reservation": {"cpu": 4}}]));
     cluster.submit(json!({"pool": "/a/x"}));
-    let before = cluster.scheduler.pools();
+    let before = cluster.listed_pools();
     for (pool, cause) in [
         (
             json!({"path": "/a/y", "reservation": {"cpu": 3}}),
@@ -89,7 +90,7 @@ fn an_invalid_file_changes_nothing_and_names_the_sum() {
     ] {
         let refusal = cluster.try_apply(json!([{"path": "/fine"}, pool])).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
-        assert_eq!(cluster.scheduler.pools(), before);
+        assert_eq!(cluster.listed_pools(), before);
     }
     assert!(cluster.try_submit(json!({"pool": "/a"})).unwrap_err().to_string().contains("such as /a/x"));
 }
@@ -102,8 +103,9 @@ fn only_an_empty_leaf_is_deleted_and_it_stays_deleted() {
     });
     cluster.apply(json!([{"path": "/a/x"}]));
     let queued = cluster.submit(json!({"pool": "/a/x", "revocable": true}));
-    let delete =
-        |cluster: &mut Cluster, path: &str| cluster.scheduler.delete_pool(cluster.now, &path.parse().unwrap()).is_ok();
+    let delete = |cluster: &mut Cluster, path: &str| {
+        cluster.scheduler.handle(cluster.now, Request::DeletePool(path.parse().unwrap())).into_done().is_ok()
+    };
     assert_eq!(["/a/x", "/a", "/", "/default", "/none"].map(|path| delete(&mut cluster, path)), [false; 5]);
     cluster.kill(queued, Some("0")).unwrap();
     assert_eq!(["/a/x", "/a"].map(|path| delete(&mut cluster, path)), [true; 2]);

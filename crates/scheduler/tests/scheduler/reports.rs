@@ -68,11 +68,11 @@ fn a_disconnected_engine_gets_no_launches_and_its_runs_are_not_replaced() {
     let new = cluster.submit(json!({}));
     cluster.advance(Duration::minutes(600));
     assert_eq!((cluster.history(old, 0), cluster.state(new)), (vec![(1, None)], JobState::Pending));
-    assert_eq!(cluster.scheduler.hosts()[0].message.as_deref(), Some("cable"));
+    assert_eq!(cluster.listed_hosts()[0].message.as_deref(), Some("cable"));
 
     cluster.report(Report::Connected);
     assert_eq!(
-        cluster.scheduler.hosts()[0].state,
+        cluster.listed_hosts()[0].state,
         keirin_model::api::HostState::Unreachable,
         "until it is reported again"
     );

@@ -61,8 +61,8 @@ fn run_for(cluster: &mut Cluster, tenths: u64, length: Duration, fails: impl Fn(
     }
 }
 
-fn states(cluster: &Cluster) -> Vec<HostState> {
-    cluster.scheduler.hosts().iter().map(|host| host.state).collect()
+fn states(cluster: &mut Cluster) -> Vec<HostState> {
+    cluster.listed_hosts().iter().map(|host| host.state).collect()
 }
 
 #[test]
@@ -95,11 +95,11 @@ fn a_broken_host_is_rested_and_costs_no_task_its_retries_whether_the_good_runs_a
         let mut cluster = Cluster::new(&[cores(2); 3]);
         let job = cluster.submit(json!({"instances": 60, "retries": 3}));
         run_for(&mut cluster, 90, length, |host, _| host == "h0");
-        assert_eq!(states(&cluster), [HostState::Closed, HostState::Up, HostState::Up]);
-        assert!(cluster.scheduler.hosts()[0].message.as_ref().unwrap().contains("runs in a row failed here at once"));
+        assert_eq!(states(&mut cluster), [HostState::Closed, HostState::Up, HostState::Up]);
+        assert!(cluster.listed_hosts()[0].message.as_ref().unwrap().contains("runs in a row failed here at once"));
         run_for(&mut cluster, 2500, length, |host, _| host == "h0");
         assert_eq!(cluster.state(job), JobState::Succeeded);
-        assert_eq!(states(&cluster), [HostState::Up; 3]);
+        assert_eq!(states(&mut cluster), [HostState::Up; 3]);
     }
 }
 
@@ -110,9 +110,9 @@ fn jobs_of_one_task_show_a_host_to_be_broken_by_their_retries_and_undrain_ends_i
         cluster.submit(json!({"retries": 1}));
         run_for(&mut cluster, 3, Duration(100), |host, _| host == "h0");
     }
-    assert_eq!(states(&cluster), [HostState::Closed, HostState::Up]);
+    assert_eq!(states(&mut cluster), [HostState::Closed, HostState::Up]);
     cluster.set_drain(json!({"hosts": ["h0"]}), false);
-    assert_eq!(states(&cluster), [HostState::Up; 2]);
+    assert_eq!(states(&mut cluster), [HostState::Up; 2]);
 }
 
 #[test]

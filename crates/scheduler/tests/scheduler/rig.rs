@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use keirin_model::{
     Duration, EndReason, Event, Incarnation, JobId, JobRef, JobSpec, JobState, Lock, Policy, Resources, RunId,
     Submission, TaskCounts, TaskId, Time,
-    api::{Affected, Pool, Why},
+    api::{Affected, Host, Pool, Why},
     engine::{Command, Condition, Ending, EngineId, EngineInfo, HostReport, Outcome, Report, RunStatus},
     record::{Health, RunRecord, Snapshot, StoredJob},
 };
-use keirin_scheduler::{NewJob, Refusal, Restart, Scheduler};
+use keirin_scheduler::{Census, Input, NewJob, Query, Refusal, Request, Restart, Scheduler};
 use keirin_sim::MemoryStore;
 use serde_json::Value;
 
@@ -76,9 +76,21 @@ impl Cluster {
 
     pub(crate) fn connect(&mut self) {
         for host in &self.hosts {
-            self.scheduler.report(self.now, ENGINE, Report::Host(host.clone()));
+            self.scheduler.handle(self.now, Input::report(ENGINE, Report::Host(host.clone())));
         }
         self.report(Report::Connected);
+    }
+
+    pub(crate) fn listed_hosts(&mut self) -> Vec<Host> {
+        self.scheduler.query(self.now, Query::Hosts).into_hosts()
+    }
+
+    pub(crate) fn listed_pools(&mut self) -> Vec<Pool> {
+        self.scheduler.query(self.now, Query::Pools).into_pools()
+    }
+
+    pub(crate) fn census(&mut self) -> Census {
+        self.scheduler.query(self.now, Query::Census).into_census()
     }
 
     /// Schedules until nothing more happens at this instant.
@@ -96,7 +108,10 @@ impl Cluster {
             for (_, command) in effects.commands {
                 if let (Command::Launch(launch), true) = (&command, self.starts_at_once) {
                     let status = RunStatus::Running { since: self.now };
-                    self.scheduler.report(self.now, ENGINE, Report::Run { run: launch.run, status, receipt: None });
+                    self.scheduler.handle(
+                        self.now,
+                        Input::report(ENGINE, Report::Run { run: launch.run, status, receipt: None }),
+                    );
                 }
                 self.commands.push(command);
             }
@@ -118,7 +133,7 @@ impl Cluster {
         assert_eq!(spec.problems(), []);
         let after: BTreeSet<_> = spec.after.iter().map(|job| self.resolve(job)).collect();
         let new = NewJob { after, ended: self.store.ended_jobs(), ..Submission::from(spec).into() };
-        let job = self.scheduler.submit(self.now, new)?;
+        let job = self.scheduler.handle(self.now, Request::submit(new)).into_job()?;
         self.settle();
         Ok(job.id)
     }
@@ -136,7 +151,10 @@ impl Cluster {
     }
 
     pub(crate) fn kill(&mut self, job: JobId, tasks: Option<&str>) -> Result<Affected, Refusal> {
-        let done = self.scheduler.kill(self.now, job, tasks.map(|tasks| tasks.parse().unwrap()));
+        let done = self
+            .scheduler
+            .handle(self.now, Request::Kill { job, tasks: tasks.map(|tasks| tasks.parse().unwrap()) })
+            .into_affected();
         self.settle();
         done
     }
@@ -144,17 +162,22 @@ impl Cluster {
     pub(crate) fn restart(&mut self, job: JobId, tasks: Option<&str>, only_failed: bool) -> Result<Affected, Refusal> {
         let stored = Some(self.store.jobs[&job].clone()).filter(|job| job.progress.state.has_ended());
         let tasks = tasks.map(|tasks| tasks.parse().unwrap());
-        let done = self.scheduler.restart(
-            self.now,
-            job,
-            Restart { tasks, only_failed, stored, ended: self.store.ended_jobs() },
-        );
+        let done = self
+            .scheduler
+            .handle(
+                self.now,
+                Request::Restart {
+                    job,
+                    restart: Box::new(Restart { tasks, only_failed, stored, ended: self.store.ended_jobs() }),
+                },
+            )
+            .into_affected();
         self.settle();
         done
     }
 
     pub(crate) fn report(&mut self, report: Report) {
-        self.scheduler.report(self.now, ENGINE, report);
+        self.scheduler.handle(self.now, Input::report(ENGINE, report));
         self.settle();
     }
 
@@ -168,7 +191,7 @@ impl Cluster {
     }
 
     pub(crate) fn try_apply(&mut self, pools: Value) -> Result<(), Refusal> {
-        self.scheduler.apply_pools(self.now, serde_json::from_value(pools).unwrap())?;
+        self.scheduler.handle(self.now, Request::ApplyPools(serde_json::from_value(pools).unwrap())).into_done()?;
         self.settle();
         Ok(())
     }
@@ -178,7 +201,7 @@ impl Cluster {
     }
 
     pub(crate) fn pool(&mut self, path: &str) -> Pool {
-        self.scheduler.pools().into_iter().find(|pool| *pool.path == *path).unwrap()
+        self.listed_pools().into_iter().find(|pool| *pool.path == *path).unwrap()
     }
 
     /// The host of each of the job's live runs, in order of index.
@@ -192,11 +215,11 @@ impl Cluster {
     }
 
     pub(crate) fn why(&mut self, job: JobId) -> Why {
-        self.scheduler.why(self.now, job, None).unwrap()
+        self.scheduler.query(self.now, Query::Why { job, tasks: None }).into_why().unwrap()
     }
 
     pub(crate) fn set_lock(&mut self, lock: Lock, locked: bool) {
-        self.scheduler.set_lock(self.now, lock, locked);
+        self.scheduler.handle(self.now, Request::SetLock { lock, is_locked: locked });
         self.settle();
     }
 
@@ -229,12 +252,15 @@ impl Cluster {
     }
 
     pub(crate) fn set_drain(&mut self, request: Value, is_drained: bool) {
-        self.scheduler.set_drain(self.now, &serde_json::from_value(request).unwrap(), is_drained).unwrap();
+        self.scheduler
+            .handle(self.now, Request::SetDrain { hosts: serde_json::from_value(request).unwrap(), is_drained })
+            .into_drained_hosts()
+            .unwrap();
         self.settle();
     }
 
     pub(crate) fn scale(&mut self, job: JobId, instances: u32) -> Result<(), Refusal> {
-        self.scheduler.scale(self.now, job, instances)?;
+        self.scheduler.handle(self.now, Request::Scale { job, instances }).into_job()?;
         self.settle();
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Taking a service to another version.
 
 use keirin_model::{Duration, JobId, Rollout, RolloutAction, RolloutState, engine::Outcome};
+use keirin_scheduler::Request;
 use serde_json::{Value, json};
 
 use crate::rig::{Cluster, cores, web};
@@ -10,7 +11,7 @@ fn rollout(cluster: &Cluster, job: JobId) -> &Rollout {
 }
 
 fn control(cluster: &mut Cluster, job: JobId, action: RolloutAction) {
-    cluster.scheduler.control_rollout(cluster.now, job, action).unwrap();
+    cluster.scheduler.handle(cluster.now, Request::ControlRollout { job, action }).into_job().unwrap();
     cluster.settle();
 }
 
@@ -85,7 +86,13 @@ fn pause_resume_abort_and_undo() {
     control(&mut cluster, job, RolloutAction::Abort);
     cluster.carry_on(60);
     assert_eq!(cluster.versions(job), "2 2 1");
-    assert!(cluster.scheduler.control_rollout(cluster.now, job, RolloutAction::Resume).is_err());
+    assert!(
+        cluster
+            .scheduler
+            .handle(cluster.now, Request::ControlRollout { job, action: RolloutAction::Resume })
+            .into_job()
+            .is_err()
+    );
     cluster.restart_server();
     control(&mut cluster, job, RolloutAction::Undo);
     cluster.carry_on(60);

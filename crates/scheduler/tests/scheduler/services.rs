@@ -4,6 +4,7 @@ use keirin_model::{
     Duration, EndReason, Feature, JobState, Resources,
     engine::{Command, HostReport, Outcome, Report},
 };
+use keirin_scheduler::Request;
 use serde_json::json;
 
 use crate::rig::{Cluster, cores, web};
@@ -110,7 +111,17 @@ fn a_daemon_follows_the_hosts_that_match_and_is_never_preempted() {
     let owner = cluster.submit(json!({"pool": "/owner", "instances": 3}));
     cluster.carry_on(100);
     assert_eq!(cluster.kills_sent(), []);
-    cluster.scheduler.label_host(cluster.now, "h1", [("quiet".to_owned(), Some("yes".to_owned()))].into()).unwrap();
+    cluster
+        .scheduler
+        .handle(
+            cluster.now,
+            Request::LabelHost {
+                host: "h1".to_owned(),
+                changes: [("quiet".to_owned(), Some("yes".to_owned()))].into(),
+            },
+        )
+        .into_host()
+        .unwrap();
     cluster.carry_on(3);
     assert_eq!(
         (cluster.places(job), cluster.places(owner), cluster.tasks(job).total()),
@@ -125,8 +136,12 @@ fn volumes_tie_a_task_to_its_host_and_outlive_its_job_until_they_are_deleted() {
         cluster.engine.features = [Feature::NoImage, Feature::Volumes].into_iter().collect()
     });
     let file = web(1, json!({"volumes": [{"name": "data", "path": "data", "size": "6G"}]}));
-    let delete =
-        |cluster: &mut Cluster| cluster.scheduler.delete_volumes(cluster.now, &"web".parse().unwrap(), None, false);
+    let delete = |cluster: &mut Cluster| {
+        cluster
+            .scheduler
+            .handle(cluster.now, Request::DeleteVolumes { service: "web".parse().unwrap(), tasks: None, force: false })
+            .into_done()
+    };
     let first = cluster.submit(file.clone());
     assert!(delete(&mut cluster).unwrap_err().to_string().contains("has them"));
     cluster.kill(first, None).unwrap();
@@ -134,7 +149,7 @@ fn volumes_tie_a_task_to_its_host_and_outlive_its_job_until_they_are_deleted() {
     cluster.set_drain(json!({"hosts": ["h0"]}), true);
     cluster.restart_server();
     let second = cluster.submit(file);
-    assert_eq!((&*cluster.why(second).reasons[0].code, cluster.scheduler.hosts()[0].free.disk), ("no_hosts", 4 << 30));
+    assert_eq!((&*cluster.why(second).reasons[0].code, cluster.listed_hosts()[0].free.disk), ("no_hosts", 4 << 30));
     cluster.kill(second, Some("0")).unwrap();
     delete(&mut cluster).unwrap();
     cluster.restart(second, None, false).unwrap();

@@ -36,7 +36,7 @@ fn a_replaced_run_holds_its_host_until_its_own_end_which_leaves_the_new_run_alon
     cluster.advance(Duration::minutes(1));
     cluster.restart_server();
     assert_eq!((cluster.history(job, 0), cluster.kills_sent()), (vec![(1, None), (2, None)], vec![]));
-    let census = cluster.scheduler.census();
+    let census = cluster.census();
     assert_eq!((census.replaced_runs, census.engines[0].free.cpu), (1, 0));
     assert_eq!(
         census.runs.iter().map(|&(state, count, held)| (state, count, held.cpu)).collect::<Vec<_>>(),
@@ -47,7 +47,7 @@ fn a_replaced_run_holds_its_host_until_its_own_end_which_leaves_the_new_run_alon
     assert_eq!(cluster.kills_sent(), [(old, Duration::seconds(30))]);
     cluster.obey_kills();
     assert_eq!(cluster.history(job, 0), [(1, Some(Lost)), (2, None)]);
-    assert_eq!((cluster.tasks(job).running, cluster.scheduler.census().engines[0].free.cpu), (1, 1000));
+    assert_eq!((cluster.tasks(job).running, cluster.census().engines[0].free.cpu), (1, 1000));
 }
 
 #[test]
@@ -123,8 +123,8 @@ fn a_host_that_must_be_vacated_loses_its_runs_and_one_that_is_closed_keeps_them(
     let later = cluster.submit(json!({}));
     assert_eq!((&*cluster.run(later, 0).site.host, cluster.kills_sent()), ("h1", vec![]));
     cluster.set_condition(0, Condition::Vacate);
-    assert_eq!(cluster.scheduler.hosts()[0].state, HostState::Draining);
+    assert_eq!(cluster.listed_hosts()[0].state, HostState::Draining);
     cluster.obey_kills();
     assert_eq!(cluster.history(job, 0), [(1, Some(Maintenance)), (2, None)]);
-    assert_eq!(cluster.scheduler.hosts()[0].state, HostState::Drained);
+    assert_eq!(cluster.listed_hosts()[0].state, HostState::Drained);
 }

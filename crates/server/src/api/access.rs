@@ -7,8 +7,9 @@ use keirin_model::{
     api::{ErrorBody, Page},
     record::Setting,
 };
+use keirin_scheduler::{Query, Request};
 
-use super::{ApiError, Lane, Result, Session, detached, extract::Path};
+use super::{ApiError, Result, Session, detached, extract::Path};
 use crate::{
     driver::now,
     vault::{fingerprint, random_text},
@@ -81,13 +82,10 @@ impl Session {
             token.grant.role,
             if is_kept { "made" } else { "revoked" }
         );
-        let kept = self
-            .ask(Lane::Control, move |scheduler, now| {
-                scheduler.keep(now, Setting::Token { token, hash }, is_kept, message)
-            })
-            .await;
+        let setting = Box::new(Setting::Token { token, hash });
+        let kept = self.request(Request::KeepSetting { setting, is_kept, message }).await;
         self.gate.tokens_changed().await;
-        kept
+        Ok(kept?.into_done()?)
     }
 }
 
@@ -97,7 +95,7 @@ impl Session {
     responses((status = OK, description = "All of them, without their values", body = Page<Secret>), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn list_secrets(api: Session) -> Result<Json<Page<Secret>>> {
-    let mut items = api.ask(Lane::Read, |scheduler, _| scheduler.secrets()).await?;
+    let mut items = api.query(Query::Secrets).await?.into_secrets();
     items.retain(|secret| api.caller.may_use(&secret.pool).is_ok());
     Ok(Json(Page { items, next: None }))
 }
@@ -123,7 +121,7 @@ pub(super) async fn set_secret(
     let value = value.ok_or_else(|| {
         ApiError::invalid("a secret is UTF-8 text that is not empty and has no NUL; give other bytes in base64")
     })?;
-    if !api.vault.0.exists() && !api.ask(Lane::Read, |scheduler, _| scheduler.secrets()).await?.is_empty() {
+    if !api.vault.0.exists() && !api.query(Query::Secrets).await?.into_secrets().is_empty() {
         return Err(ApiError::conflict(format!(
             "the store has secrets, but their key is not in {}; copy it there or, if it is lost, put 32 random characters there and set each again",
             api.vault.0.display()
@@ -133,7 +131,7 @@ pub(super) async fn set_secret(
         ApiError::unavailable(format!("cannot make the key to the secrets, {}: {error}", api.vault.0.display()))
     })?;
     let sealed = api.vault.seal(secret.clone(), value).map_err(ApiError::unavailable)?;
-    api.ask(Lane::Control, move |scheduler, now| scheduler.set_secret(now, sealed)).await??;
+    api.request(Request::SetSecret(Box::new(sealed))).await?.into_done()?;
     Ok(Json(secret))
 }
 
@@ -144,5 +142,5 @@ pub(super) async fn set_secret(
 )]
 pub(super) async fn delete_secret(api: Session, Path((pool, name)): Path<(PoolPath, Name)>) -> Result<()> {
     api.caller.may_use(&pool)?;
-    Ok(api.ask(Lane::Control, move |scheduler, now| scheduler.delete_secret(now, pool, name, None)).await??)
+    Ok(api.request(Request::DeleteSecret { pool, name, owner: None }).await?.into_done()?)
 }

@@ -5,11 +5,11 @@ use keirin_model::{
     JobId, JobRef, JobState,
     api::{Affected, ErrorBody, KillQuery, RestartQuery},
 };
-use keirin_scheduler::{EndedJobs, Refusal, Restart};
+use keirin_scheduler::{EndedJobs, Refusal, Request, Restart};
 use keirin_store::Store;
 
 use super::{
-    Lane, Result, Session, detached,
+    Result, Session, detached,
     extract::{Path, Query},
 };
 
@@ -27,7 +27,7 @@ pub(super) async fn kill(
     Query(query): Query<KillQuery>,
 ) -> Result<Json<Affected>> {
     let id = api.own_job(&job).await?;
-    match api.ask(Lane::Control, move |scheduler, now| scheduler.kill(now, id, query.tasks)).await? {
+    match api.request(Request::Kill { job: id, tasks: query.tasks }).await?.into_affected() {
         Err(Refusal::NotLive(_)) => {
             Err(Refusal::AlreadyEnded { job: id, state: api.peek_job(&id.into()).await?.state }.into())
         }
@@ -54,12 +54,12 @@ pub(super) async fn restart(
         loop {
             // It may have been forgotten meanwhile.
             api.peek_job(&id.into()).await?;
-            let request = Restart {
+            let restart = Restart {
                 tasks: query.tasks,
                 only_failed: query.failed,
                 ..api.peek(move |store| recall(store, id)).await?
             };
-            match api.ask(Lane::Control, move |scheduler, now| scheduler.restart(now, id, request)).await? {
+            match api.request(Request::Restart { job: id, restart: Box::new(restart) }).await?.into_affected() {
                 // It ended after we looked, and the store has that by now.
                 Err(Refusal::NotLive(_)) => {}
                 restarted => return Ok(Json(restarted?)),

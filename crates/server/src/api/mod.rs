@@ -43,10 +43,7 @@ use self::{
     shares::Shares,
 };
 pub(crate) use self::{backup::clear_leftovers, gate::Peer, seats::Seat};
-use crate::{
-    Shared,
-    inbox::{Lane, Requester},
-};
+use crate::{Shared, inbox::Requester};
 
 /// For each class of request. Each takes a thread, a connection and its cache.
 const READS_AT_ONCE: [usize; 3] = [4, 2, 2];

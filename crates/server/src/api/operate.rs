@@ -6,8 +6,9 @@ use keirin_model::{
     Lock, Locks, Name,
     api::{DrainRequest, ErrorBody, Host, Page},
 };
+use keirin_scheduler::{Query, Request};
 
-use super::{ApiError, Lane, Result, Session, extract::Path};
+use super::{ApiError, Result, Session, extract::Path};
 
 /// Read what is locked.
 #[utoipa::path(
@@ -15,7 +16,7 @@ use super::{ApiError, Lane, Result, Session, extract::Path};
     responses((status = OK, description = "The locks", body = Locks), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn locks(api: Session) -> Result<Json<Locks>> {
-    api.ask(Lane::Read, |scheduler, _| scheduler.locks()).await.map(Json)
+    Ok(Json(api.query(Query::Locks).await?.into_locks()))
 }
 
 /// Put off all kills or all launches.
@@ -24,7 +25,7 @@ pub(super) async fn locks(api: Session) -> Result<Json<Locks>> {
     responses((status = OK, description = "The locks", body = Locks), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn lock(api: Session, Path(lock): Path<Lock>) -> Result<Json<Locks>> {
-    api.ask(Lane::Control, move |scheduler, now| scheduler.set_lock(now, lock, true)).await.map(Json)
+    Ok(Json(api.request(Request::SetLock { lock, is_locked: true }).await?.into_locks()))
 }
 
 /// Lift a lock. What it put off goes ahead.
@@ -33,7 +34,7 @@ pub(super) async fn lock(api: Session, Path(lock): Path<Lock>) -> Result<Json<Lo
     responses((status = OK, description = "The locks", body = Locks), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn unlock(api: Session, Path(lock): Path<Lock>) -> Result<Json<Locks>> {
-    api.ask(Lane::Control, move |scheduler, now| scheduler.set_lock(now, lock, false)).await.map(Json)
+    Ok(Json(api.request(Request::SetLock { lock, is_locked: false }).await?.into_locks()))
 }
 
 /// Have an engine that was thrown out of its cluster join it as a newcomer.
@@ -42,7 +43,7 @@ pub(super) async fn unlock(api: Session, Path(lock): Path<Lock>) -> Result<Json<
     responses((status = OK, description = "It is rejoining"), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn rejoin(api: Session, Path(engine): Path<Name>) -> Result<()> {
-    Ok(api.ask(Lane::Control, move |scheduler, now| scheduler.rejoin(now, &engine)).await??)
+    Ok(api.request(Request::Rejoin(engine)).await?.into_done()?)
 }
 
 /// Move all runs off some hosts, within their services' budgets.
@@ -69,6 +70,6 @@ async fn set_drain(api: &Session, body: Body, is_drained: bool) -> Result<Json<P
     if request.hosts.is_empty() && request.engine.is_none() {
         return Err(ApiError::invalid("name `hosts` or an `engine`"));
     }
-    let items = api.ask(Lane::Control, move |scheduler, now| scheduler.set_drain(now, &request, is_drained)).await??;
+    let items = api.request(Request::SetDrain { hosts: request, is_drained }).await?.into_drained_hosts()?;
     Ok(Json(Page { items, next: None }))
 }

@@ -5,8 +5,9 @@ use keirin_model::{
     JobRef,
     api::{EngineMap, ErrorBody, Identity, Page, Sample, TaskGrid},
 };
+use keirin_scheduler::Query;
 
-use super::{ApiError, Lane, Result, Session, extract::Path};
+use super::{ApiError, Result, Session, extract::Path};
 
 /// Say who the caller is.
 #[utoipa::path(
@@ -32,7 +33,7 @@ pub(super) async fn samples(api: Session) -> Json<Page<Sample>> {
     responses((status = OK, description = "All of them", body = Page<EngineMap>), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn engines(api: Session) -> Result<Json<Page<EngineMap>>> {
-    Ok(Json(Page { items: api.ask(Lane::Read, |scheduler, _| scheduler.host_map()).await?, next: None }))
+    Ok(Json(Page { items: api.query(Query::HostMap).await?.into_host_map(), next: None }))
 }
 
 /// Count a job's tasks by state, in at most 1,000 cells.
@@ -42,7 +43,7 @@ pub(super) async fn engines(api: Session) -> Result<Json<Page<EngineMap>>> {
 )]
 pub(super) async fn grid(api: Session, Path(job): Path<JobRef>) -> Result<Json<TaskGrid>> {
     let id = api.peek_job(&job).await?.id;
-    if let Some(grid) = api.ask(Lane::Read, move |scheduler, _| scheduler.task_grid(id)).await? {
+    if let Some(grid) = api.query(Query::TaskGrid(id)).await?.into_task_grid() {
         return Ok(Json(grid));
     }
     let stored = api.read(move |store| store.stored_job(id)).await?.ok_or_else(|| ApiError::no_such_job(&job))?;

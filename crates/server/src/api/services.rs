@@ -2,24 +2,19 @@
 
 use axum::Json;
 use keirin_model::{
-    JobId, JobRef, Role, RolloutAction, Time,
+    JobId, JobRef, Role, RolloutAction,
     api::{ErrorBody, Job, Page, ScaleQuery, Version, Volume, VolumeQuery},
 };
-use keirin_scheduler::{Refusal, Scheduler};
+use keirin_scheduler::{self as scheduler, Refusal, Request};
 
 use super::{
-    ApiError, Lane, Result, Session,
+    ApiError, Result, Session,
     extract::{Path, Query},
 };
 
 impl Session {
-    async fn change_live_job(
-        &self,
-        job: &JobRef,
-        change: impl FnOnce(&mut Scheduler, Time, JobId) -> std::result::Result<Job, Refusal> + Send + 'static,
-    ) -> Result<Json<Job>> {
-        let id = self.own_job(job).await?;
-        match self.ask(Lane::Control, move |scheduler, now| change(scheduler, now, id)).await? {
+    async fn change_live_job(&self, id: JobId, change: Request) -> Result<Json<Job>> {
+        match self.request(change).await?.into_job() {
             Err(Refusal::NotLive(_)) => {
                 Err(ApiError::conflict(format!("job {id} has ended, so it cannot be changed; submit it again")))
             }
@@ -34,7 +29,8 @@ impl Session {
     responses((status = OK, description = "The job", body = Job), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn scale(api: Session, Path(job): Path<JobRef>, Query(query): Query<ScaleQuery>) -> Result<Json<Job>> {
-    api.change_live_job(&job, move |scheduler, now, id| scheduler.scale(now, id, query.instances)).await
+    let id = api.own_job(&job).await?;
+    api.change_live_job(id, Request::Scale { job: id, instances: query.instances }).await
 }
 
 /// Pause, resume, abort or undo a service's rollout.
@@ -46,7 +42,8 @@ pub(super) async fn control_rollout(
     api: Session,
     Path((job, action)): Path<(JobRef, RolloutAction)>,
 ) -> Result<Json<Job>> {
-    api.change_live_job(&job, move |scheduler, now, id| scheduler.control_rollout(now, id, action)).await
+    let id = api.own_job(&job).await?;
+    api.change_live_job(id, Request::ControlRollout { job: id, action }).await
 }
 
 /// List a job's versions, oldest first.
@@ -66,7 +63,7 @@ pub(super) async fn list_versions(api: Session, Path(job): Path<JobRef>) -> Resu
     responses((status = OK, description = "All of them", body = Page<Volume>), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn list_volumes(api: Session) -> Result<Json<Page<Volume>>> {
-    Ok(Json(Page { items: api.ask(Lane::Read, |scheduler, _| scheduler.volumes()).await?, next: None }))
+    Ok(Json(Page { items: api.query(scheduler::Query::Volumes).await?.into_volumes(), next: None }))
 }
 
 /// Delete the volumes of a service's tasks, none of which may be live.
@@ -87,7 +84,5 @@ pub(super) async fn delete_volumes(
     if let JobRef::Named(Some(pool), _) = &service {
         api.caller.may_use(pool)?;
     }
-    Ok(api
-        .ask(Lane::Control, move |scheduler, now| scheduler.delete_volumes(now, &service, query.tasks, query.force))
-        .await??)
+    Ok(api.request(Request::DeleteVolumes { service, tasks: query.tasks, force: query.force }).await?.into_done()?)
 }

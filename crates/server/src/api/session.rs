@@ -3,15 +3,15 @@
 use std::{ops::Deref, sync::Arc};
 
 use axum::{extract::FromRequestParts, http::request::Parts};
-use keirin_model::{JobId, JobRef, Time, api::Job};
-use keirin_scheduler::Scheduler;
+use keirin_model::{JobId, JobRef, api::Job};
+use keirin_scheduler::{Answer, Query, Request};
 use keirin_store::Store;
 
 use super::{
     Api, ApiError, Result,
     gate::{Caller, Class, Pass},
 };
-use crate::inbox::{Lane, Unanswered};
+use crate::inbox::Unanswered;
 
 #[derive(Clone)]
 pub(super) struct Session {
@@ -59,23 +59,23 @@ impl Api {
 }
 
 impl Session {
-    pub(super) async fn ask<T: Send + 'static>(
-        &self,
-        lane: Lane,
-        question: impl FnOnce(&mut Scheduler, Time) -> T + Send + 'static,
-    ) -> Result<T> {
-        let actor = self.caller.name.clone();
-        let answer = self
-            .requester
-            .ask(lane, |scheduler, now| scheduler.act_as(actor, |scheduler| question(scheduler, now)))
-            .await;
-        answer.map_err(|why| match (why, self.bulletin.trouble.borrow().as_deref()) {
+    /// Has the scheduler carry out a request in the caller's name.
+    pub(super) async fn request(&self, request: Request) -> Result<Answer> {
+        self.requester.request(self.caller.name.clone(), request).await.map_err(|why| self.unanswered(why))
+    }
+
+    pub(super) async fn query(&self, query: Query) -> Result<Answer> {
+        self.requester.query(query).await.map_err(|why| self.unanswered(why))
+    }
+
+    fn unanswered(&self, why: Unanswered) -> ApiError {
+        match (why, self.bulletin.trouble.borrow().as_deref()) {
             (Unanswered::Busy, _) => ApiError::overloaded(),
             (Unanswered::Dropped, _) if self.stop.is_cancelled() => ApiError::stopping(),
             (Unanswered::Dropped, trouble) => {
                 self.store_failed(trouble.unwrap_or("the store failed for a moment; try again"))
             }
-        })
+        }
     }
 
     /// Reads the store, which may hold commits that are not yet durable. Do not show what it gives.
@@ -93,11 +93,11 @@ impl Session {
 
     /// Waits until all that was peeked at is durable.
     pub(super) async fn settle(&self) -> Result<()> {
-        match self.requester.ask(Lane::Read, |_, _| ()).await {
+        match self.requester.query(Query::Locks).await {
             Err(Unanswered::Busy) => Err(ApiError::overloaded()),
             // No scheduler is there to sync its last commits, and it may be their sync that failed.
             Err(Unanswered::Dropped) => self.peek(Store::sync).await,
-            Ok(()) => Ok(()),
+            Ok(_) => Ok(()),
         }
     }
 

@@ -8,10 +8,10 @@ use keirin_model::{
     JobRef, PoolPath, PoolsFile,
     api::{ErrorBody, Host, Page, Pool, PoolQuery, Reason, Why, WhyQuery},
 };
-use keirin_scheduler::Refusal;
+use keirin_scheduler::{self as scheduler, Refusal, Request};
 
 use super::{
-    ApiError, Lane, Result, Session,
+    ApiError, Result, Session,
     extract::{Path, Query},
 };
 
@@ -21,7 +21,7 @@ use super::{
     responses((status = OK, description = "All of them", body = Page<Pool>), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn list_pools(api: Session, Query(query): Query<PoolQuery>) -> Result<Json<Page<Pool>>> {
-    let mut pools = api.ask(Lane::Read, |scheduler, _| scheduler.pools()).await?;
+    let mut pools = api.query(scheduler::Query::Pools).await?.into_pools();
     pools.retain(|pool| query.under.as_ref().is_none_or(|under| pool.path.is_within(under)));
     Ok(Json(Page { items: crate::samples::foremost(pools, query.limit.unwrap_or(usize::MAX)), next: None }))
 }
@@ -34,9 +34,8 @@ pub(super) async fn list_pools(api: Session, Query(query): Query<PoolQuery>) -> 
 pub(super) async fn apply_pools(api: Session, body: Body) -> Result<Json<Page<Pool>>> {
     let read = |bytes: &[u8]| keirin_files::pools(&Source::new("request".to_owned(), bytes, LARGEST_POOLS_FILE)?);
     let (file, _room) = api.read_body(body, LARGEST_POOLS_FILE).await?.parse_aside(&api, read).await?;
-    let applied = api
-        .ask(Lane::Control, move |scheduler, now| scheduler.apply_pools(now, file.pools).map(|()| scheduler.pools()));
-    Ok(Json(Page { items: applied.await??, next: None }))
+    api.request(Request::ApplyPools(file.pools)).await?.into_done()?;
+    Ok(Json(Page { items: api.query(scheduler::Query::Pools).await?.into_pools(), next: None }))
 }
 
 /// Delete a pool that has neither children nor jobs.
@@ -45,7 +44,7 @@ pub(super) async fn apply_pools(api: Session, body: Body) -> Result<Json<Page<Po
     responses((status = OK, description = "It is gone"), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn delete_pool(api: Session, Path(pool): Path<PoolPath>) -> Result<()> {
-    Ok(api.ask(Lane::Control, move |scheduler, now| scheduler.delete_pool(now, &pool)).await??)
+    Ok(api.request(Request::DeletePool(pool)).await?.into_done()?)
 }
 
 /// Set labels on a host. A null takes one off.
@@ -56,7 +55,7 @@ pub(super) async fn delete_pool(api: Session, Path(pool): Path<PoolPath>) -> Res
 pub(super) async fn label_host(api: Session, Path(host): Path<String>, body: Body) -> Result<Json<Host>> {
     let changes: BTreeMap<_, _> =
         serde_json::from_slice(&api.read_body(body, LARGEST_FILE).await?).map_err(ApiError::invalid)?;
-    Ok(Json(api.ask(Lane::Control, move |scheduler, now| scheduler.label_host(now, &host, changes)).await??))
+    Ok(Json(api.request(Request::LabelHost { host, changes }).await?.into_host()?))
 }
 
 /// Say why a job's tasks are not running.
@@ -66,7 +65,7 @@ pub(super) async fn label_host(api: Session, Path(host): Path<String>, body: Bod
 )]
 pub(super) async fn why(api: Session, Path(job): Path<JobRef>, Query(query): Query<WhyQuery>) -> Result<Json<Why>> {
     let id = api.peek_job(&job).await?.id;
-    match api.ask(Lane::Read, move |scheduler, now| scheduler.why(now, id, query.tasks)).await? {
+    match api.query(scheduler::Query::Why { job: id, tasks: query.tasks }).await?.into_why() {
         Err(Refusal::NotLive(_)) => {
             let (job, mut why) = (api.peek_job(&id.into()).await?, Why::default());
             query.tasks.map_or(Ok(()), |tasks| super::history::check_has_tasks(&job, tasks))?;

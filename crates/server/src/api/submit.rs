@@ -13,9 +13,9 @@ use keirin_model::{
     api::{ErrorBody, IDEMPOTENCY_KEY, Job, Preview},
     excerpt,
 };
-use keirin_scheduler::{NewJob, Refusal};
+use keirin_scheduler::{NewJob, Query, Refusal, Request};
 
-use super::{ApiError, Lane, Result, Session, body::Room, detached};
+use super::{ApiError, Result, Session, body::Room, detached};
 
 /// Room for the largest file of items, as JSON.
 const LARGEST_SUBMISSION: Size = Size(64 << 20);
@@ -62,7 +62,12 @@ pub(super) async fn submit(api: Session, headers: HeaderMap, body: Body) -> Resu
 pub(super) async fn preview(api: Session, body: Body) -> Result<Json<Preview>> {
     let (submission, room) = read_submission(&api, body).await?;
     let new = new_job(&api, submission).await?;
-    Ok(Json(api.ask(Lane::Submit, move |scheduler, now| (scheduler.preview(now, new), drop(room)).0).await??))
+    // The job takes memory for as long as it waits for the scheduler, even if the caller hangs up.
+    detached(async move {
+        let _room = room;
+        Ok(Json(api.query(Query::Preview(Box::new(new))).await?.into_preview()?))
+    })
+    .await
 }
 
 async fn read_submission(api: &Session, body: Body) -> Result<(Submission, Room)> {
@@ -136,9 +141,8 @@ async fn accept(api: &Session, submission: Submission, idempotency_key: Option<S
     loop {
         let again = (!new.after.is_empty()).then(|| new.clone());
         let most = api.config.limits.live_jobs as usize;
-        let accepted = api
-            .ask(Lane::Submit, move |scheduler, now| (scheduler.live_jobs() < most).then(|| scheduler.submit(now, new)))
-            .await?;
+        let accepted =
+            api.request(Request::SubmitIfRoom { job: Box::new(new), most_live_jobs: most }).await?.into_job_if_room();
         match (
             accepted.ok_or_else(|| ApiError::busy(format!("the server is at its limit of {most} live jobs")))?,
             again,

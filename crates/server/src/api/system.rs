@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::State, http::header, response::IntoResponse};
 use keirin_model::api::{ErrorBody, Health, Host, HostQuery, Page, StopQuery};
+use keirin_scheduler::{self as scheduler, Request};
 
-use super::{Api, ApiError, Lane, Result, Session, extract::Query};
+use super::{Api, ApiError, Result, Session, extract::Query};
 
 /// How often a stop looks whether the runs have ended. It is also how long followers have to see that they did.
 const STOP_POLL: Duration = Duration::from_millis(200);
@@ -17,9 +18,9 @@ const STOP_POLL: Duration = Duration::from_millis(200);
 )]
 pub(super) async fn list_hosts(api: Session, Query(query): Query<HostQuery>) -> Result<Json<Page<Host>>> {
     if query != HostQuery::default() {
-        return api.ask(Lane::Read, move |scheduler, _| scheduler.host_page(&query)).await.map(Json);
+        return Ok(Json(api.query(scheduler::Query::HostPage(query)).await?.into_host_page()));
     }
-    Ok(Json(Page { items: api.ask(Lane::Read, |scheduler, _| scheduler.hosts()).await?, next: None }))
+    Ok(Json(Page { items: api.query(scheduler::Query::Hosts).await?.into_hosts(), next: None }))
 }
 
 /// Stop the server. Runs go on, unless they are to be killed first.
@@ -30,14 +31,9 @@ pub(super) async fn list_hosts(api: Session, Query(query): Query<HostQuery>) -> 
 pub(super) async fn stop_server(api: Session, Query(query): Query<StopQuery>) -> Result<()> {
     let mut is_idle = !query.kill_tasks;
     while !is_idle {
-        let killed = api.ask(Lane::Control, |scheduler, now| {
-            if let Some(obstacle) = scheduler.obstacle_to_kills() {
-                return Err(ApiError::conflict(format!("cannot kill the tasks, so the server goes on: {obstacle}")));
-            }
-            scheduler.kill_all(now);
-            Ok(scheduler.is_idle())
-        });
-        is_idle = killed.await??;
+        is_idle = api.request(Request::KillAll).await?.into_is_idle().map_err(|obstacle| {
+            ApiError::conflict(format!("cannot kill the tasks, so the server goes on: {obstacle}"))
+        })?;
         tokio::time::sleep(STOP_POLL).await;
     }
     api.stop.cancel();
@@ -73,8 +69,8 @@ pub(super) async fn health(api: State<Arc<Api>>) -> Result<Json<Health>> {
 pub(super) async fn metrics(api: Session) -> impl IntoResponse {
     api.metrics.set_leading(api.bulletin.trouble.borrow().is_none());
     // A server in trouble still shows its counters, with the gauges as they last were.
-    if let Ok(census) = api.ask(Lane::Read, |scheduler, _| scheduler.census()).await {
-        api.metrics.set_gauges(&census);
+    if let Ok(census) = api.query(scheduler::Query::Census).await {
+        api.metrics.set_gauges(&census.into_census());
     }
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.metrics.encode())
 }

@@ -15,7 +15,7 @@ use keirin_model::{
     clock::{Clock, Offset, Reading},
     engine::{EngineId, Report as EngineReport},
 };
-use keirin_scheduler::{NewJob, Restart, Scheduler};
+use keirin_scheduler::{Input, NewJob, Query, Request, Restart, Scheduler};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use self::{clocks::Clocks, cluster::Cluster, timing::Timing};
@@ -172,24 +172,31 @@ impl Chaos {
                 self.submit(job);
             }
             40.. if self.has_services => self.disturb_services(),
-            10 => _ = self.scheduler.kill(self.steady(), job, tasks),
+            10 => _ = self.scheduler.handle(self.steady(), Request::Kill { job, tasks }),
             11 => {
                 let stored = self.store.jobs.get(&job).filter(|job| job.progress.state.has_ended()).cloned();
                 let request =
                     Restart { tasks, only_failed: self.dice.one_in(2), stored, ended: self.store.ended_jobs() };
-                self.restarted.extend(self.scheduler.restart(self.steady(), job, request).map(|_| job));
+                self.restarted.extend(
+                    self.scheduler
+                        .handle(self.steady(), Request::Restart { job, restart: Box::new(request) })
+                        .into_affected()
+                        .map(|_| job),
+                );
             }
             12 => self.apply_pools(true),
             13 => {
-                _ = self.scheduler.set_lock(
+                _ = self.scheduler.handle(
                     self.steady(),
-                    self.dice.pick(&[Lock::Kills, Lock::Launches]),
-                    self.dice.one_in(4),
+                    Request::SetLock {
+                        lock: self.dice.pick(&[Lock::Kills, Lock::Launches]),
+                        is_locked: self.dice.one_in(4),
+                    },
                 )
             }
             14 | 15 => self.crash_server(),
             16..=19 => self.cluster.disturb(self.now, &mut self.dice),
-            20 => _ = self.scheduler.why(self.steady(), job, None),
+            20 => _ = self.scheduler.query(self.steady(), Query::Why { job, tasks: None }),
             21 => self.step_clock(),
             _ => {
                 let until = self.now + self.dice.seconds_below(15);
@@ -210,9 +217,9 @@ impl Chaos {
             ..Submission::from(job).into()
         };
         if self.dice.one_in(10) {
-            _ = self.scheduler.preview(self.steady(), new.clone());
+            _ = self.scheduler.query(self.steady(), Query::Preview(Box::new(new.clone())));
         }
-        let accepted = self.scheduler.submit(self.steady(), new);
+        let accepted = self.scheduler.handle(self.steady(), Request::submit(new)).into_job();
         self.recorder.submitted(self.now, place, accepted.map(|job| job.id).map_err(|refusal| refusal.to_string()));
     }
 
@@ -222,7 +229,7 @@ impl Chaos {
         if self.sabotage == Some(Sabotage::UnheardLimits) {
             told.iter_mut().for_each(|pool| pool.limit = Default::default());
         }
-        match self.scheduler.apply_pools(self.steady(), told) {
+        match self.scheduler.handle(self.steady(), Request::ApplyPools(told)).into_done() {
             Ok(()) => self.pools = pools,
             Err(refusal) => self.recorder.violation(self.now, refusal),
         }
@@ -291,7 +298,7 @@ impl Chaos {
             self.read_clock();
             for (engine, mut report) in reports {
                 self.clocks.stamp(engine, &mut report);
-                self.scheduler.report(self.steady(), engine, report);
+                self.scheduler.handle(self.steady(), Input::report(engine, report));
             }
             // In small helpings, so that inputs fall between any two steps.
             self.scheduler.schedule(self.steady(), 1 + self.dice.below(12));
@@ -346,7 +353,7 @@ impl Chaos {
             self.submit(gang);
             self.settle();
             self.check_gangs();
-            _ = self.scheduler.kill(self.steady(), id, None);
+            _ = self.scheduler.handle(self.steady(), Request::Kill { job: id, tasks: None });
             self.settle();
             _ = (0..MOST_CALM_STEPS).all(|_| self.advance(None));
         }
@@ -355,15 +362,16 @@ impl Chaos {
     fn check_gangs(&mut self) {
         if self.calm_from.is_some_and(|calm| calm <= self.now)
             && !self.is_large
-            && let Some(job) = seating::neglected_gang(&self.store, &self.true_hosts())
+            && let hosts = self.true_hosts()
+            && let Some(job) = seating::neglected_gang(&self.store, &hosts)
         {
             let finding = format!("the gang of job {job} waits although it fits: {}", self.reasons(job));
             self.recorder.violation(self.now, finding);
         }
     }
 
-    fn true_hosts(&self) -> Vec<Host> {
-        let mut hosts = self.scheduler.hosts();
+    fn true_hosts(&mut self) -> Vec<Host> {
+        let mut hosts = self.scheduler.query(self.steady(), Query::Hosts).into_hosts();
         for host in hosts.iter_mut().filter(|_| self.sabotage == Some(Sabotage::ModestHosts)) {
             host.capacity = host.capacity.times(2);
         }
@@ -371,7 +379,7 @@ impl Chaos {
     }
 
     fn reasons(&mut self, job: JobId) -> String {
-        let why = self.scheduler.why(self.steady(), job, None).unwrap_or_default();
+        let why = self.scheduler.query(self.steady(), Query::Why { job, tasks: None }).into_why().unwrap_or_default();
         why.reasons.into_iter().map(|reason| reason.message).collect::<Vec<_>>().join(". ")
     }
 
@@ -381,7 +389,7 @@ impl Chaos {
         }
         [Lock::Kills, Lock::Launches]
             .into_iter()
-            .for_each(|lock| _ = self.scheduler.set_lock(self.steady(), lock, false));
+            .for_each(|lock| _ = self.scheduler.handle(self.steady(), Request::SetLock { lock, is_locked: false }));
         self.cluster.heal(self.now, &mut self.dice);
         let spared = self.spare_one_service();
         self.apply_pools(false);

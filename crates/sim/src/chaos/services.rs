@@ -1,6 +1,7 @@
 //! What users and operators do to services, and what must have come of it once things are calm.
 
 use keirin_model::{JobId, JobKind, JobRef, RolloutAction, api::DrainRequest, record::StoredJob};
+use keirin_scheduler::{Query, Request};
 
 use super::{Chaos, workload};
 
@@ -17,18 +18,27 @@ impl Chaos {
                 let spec = workload::service(&mut self.dice);
                 self.submit(spec);
             }
-            4 => _ = self.scheduler.scale(self.steady(), job, self.dice.below(5) as u32),
+            4 => _ = self.scheduler.handle(self.steady(), Request::Scale { job, instances: self.dice.below(5) as u32 }),
             5 => {
                 let actions = [RolloutAction::Pause, RolloutAction::Resume, RolloutAction::Abort, RolloutAction::Undo];
-                _ = self.scheduler.control_rollout(self.steady(), job, self.dice.pick(&actions));
+                _ = self
+                    .scheduler
+                    .handle(self.steady(), Request::ControlRollout { job, action: self.dice.pick(&actions) });
             }
-            6 => self.restarted.extend(self.scheduler.restart(self.steady(), job, Default::default()).map(|_| job)),
+            6 => self.restarted.extend(
+                self.scheduler
+                    .handle(self.steady(), Request::Restart { job, restart: Box::default() })
+                    .into_affected()
+                    .map(|_| job),
+            ),
             7 => {
-                _ = self.scheduler.delete_volumes(
+                _ = self.scheduler.handle(
                     self.steady(),
-                    &JobRef::Named(None, "db".parse().expect("a legal name")),
-                    None,
-                    false,
+                    Request::DeleteVolumes {
+                        service: JobRef::Named(None, "db".parse().expect("a legal name")),
+                        tasks: None,
+                        force: false,
+                    },
                 )
             }
             8 | 9 => self.cluster.flap(self.now, &mut self.dice),
@@ -39,7 +49,9 @@ impl Chaos {
                     false => request.hosts.push(format!("host-{}", self.dice.below(4))),
                 }
                 request.deadline = self.dice.one_in(3).then(|| self.dice.seconds_below(20));
-                _ = self.scheduler.set_drain(self.steady(), &request, self.dice.one_in(2));
+                _ = self
+                    .scheduler
+                    .handle(self.steady(), Request::SetDrain { hosts: request, is_drained: self.dice.one_in(2) });
             }
         }
     }
@@ -49,14 +61,14 @@ impl Chaos {
         for engine in self.cluster.engines() {
             let mut request = DrainRequest::default();
             request.engine = Some(engine.name);
-            _ = self.scheduler.set_drain(self.steady(), &request, false);
+            _ = self.scheduler.handle(self.steady(), Request::SetDrain { hosts: request, is_drained: false });
         }
         let spared =
             self.lasting_jobs().filter(|job| job.definition.spec.is_long_lived()).last().map(|job| job.definition.id);
         for job in
             self.lasting_jobs().map(|job| job.definition.id).filter(|&job| Some(job) != spared).collect::<Vec<_>>()
         {
-            _ = self.scheduler.kill(self.steady(), job, None);
+            _ = self.scheduler.handle(self.steady(), Request::Kill { job, tasks: None });
         }
         spared
     }
@@ -65,7 +77,7 @@ impl Chaos {
     pub(super) fn check_and_kill_service(&mut self, id: JobId) {
         let StoredJob { definition, progress, .. } = &self.store.jobs[&id];
         let least = if definition.spec.kind == JobKind::Daemon {
-            self.scheduler.hosts().len() as u64
+            self.scheduler.query(self.steady(), Query::Hosts).into_hosts().len() as u64
         } else {
             definition.spec.instances.into()
         };
@@ -76,7 +88,7 @@ impl Chaos {
             let finding = format!("service {id} never settles, with {}: {}", progress.tasks.clone(), self.reasons(id));
             self.recorder.violation(self.now, finding);
         }
-        _ = self.scheduler.kill(self.steady(), id, None);
+        _ = self.scheduler.handle(self.steady(), Request::Kill { job: id, tasks: None });
         self.settle();
     }
 }

@@ -8,7 +8,7 @@ use keirin_model::{
     engine::{EngineId, EngineInfo, HostReport, Report},
     record::{Setting, Snapshot},
 };
-use keirin_scheduler::Scheduler;
+use keirin_scheduler::{Input, Request, Scheduler};
 use serde_json::{Value, json};
 
 const KEYS: [(&str, Resource, f64); 4] = [
@@ -43,20 +43,21 @@ fn scheduler_for(case: &Value) -> Scheduler {
         ..EngineInfo::new("engine".parse().unwrap())
     };
     let mut scheduler = Scheduler::new(Time(0), Incarnation(0), &Policy::default(), vec![engine], stored);
-    scheduler.set_lock(Time(0), Lock::Launches, true);
+    scheduler.handle(Time(0), Request::SetLock { lock: Lock::Launches, is_locked: true });
     for (key, is_revocable) in [("demand", false), ("revocable_demand", true)] {
         for (pool, demand) in case[key].as_object().into_iter().flatten().filter(|(_, demand)| demand["cpu"] != 0) {
             let job =
                 json!({"command": "work", "pool": pool, "revocable": is_revocable, "resources": amounts(demand, 1.0)});
             scheduler
-                .submit(Time(0), Submission::from(serde_json::from_value::<JobSpec>(job).unwrap()).into())
+                .handle(Time(0), Request::submit(Submission::from(serde_json::from_value::<JobSpec>(job).unwrap())))
+                .into_job()
                 .unwrap();
         }
     }
     let slack = Resources { slack: case["revocable_capacity"]["cpu"].as_u64().unwrap_or(0) * 1000, ..Resources::ZERO };
     let capacity = serde_json::from_value::<keirin_model::Amounts>(amounts(&case["capacity"], 1.0)).unwrap().or(slack);
     for report in [Report::Connected, Report::Host(HostReport::new("host".into(), BTreeMap::new(), capacity))] {
-        scheduler.report(Time(0), EngineId(0), report);
+        scheduler.handle(Time(0), Input::report(EngineId(0), report));
     }
     scheduler
 }

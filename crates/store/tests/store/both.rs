@@ -1,7 +1,7 @@
 //! What holds in both databases.
 
 use keirin_model::{Incarnation, JobId, JobSpec, JobState, Submission, TaskId, TaskState, Time, api::JobQuery};
-use keirin_scheduler::NewJob;
+use keirin_scheduler::{NewJob, Query, Request};
 use keirin_store::{Cutoff, TaskFilter};
 use serde_json::{Value, json};
 
@@ -22,8 +22,14 @@ pub(crate) fn a_reopened_store_gives_back_what_is_live_and_nothing_else(database
     assert_eq!((before.jobs.len(), before.jobs[0].tasks.len(), before.runs.len()), (1, 4, 4));
     let mut restored = scheduler_from(&store);
     restored.check_invariants().unwrap();
-    assert_eq!(restored.census(), rig.scheduler.census());
-    assert_eq!(restored.hosts(), rig.scheduler.hosts());
+    assert_eq!(
+        restored.query(rig.now, Query::Census).into_census(),
+        rig.scheduler.query(rig.now, Query::Census).into_census()
+    );
+    assert_eq!(
+        restored.query(rig.now, Query::Hosts).into_hosts(),
+        rig.scheduler.query(rig.now, Query::Hosts).into_hosts()
+    );
 }
 
 pub(crate) fn a_commit_applies_whole_or_not_at_all(database: &Database) {
@@ -31,7 +37,7 @@ pub(crate) fn a_commit_applies_whole_or_not_at_all(database: &Database) {
     let spec = serde_json::from_value::<JobSpec>(json!({"command": "true"})).unwrap();
     let new = NewJob { idempotency_key: Some("key".to_owned()), ..Submission::from(spec).into() };
     let [first, second] = [new.clone(), new].map(|new| {
-        rig.scheduler.submit(Time(0), new).unwrap();
+        rig.scheduler.handle(Time(0), Request::submit(new)).into_job().unwrap();
         rig.changes()
     });
     assert!(rig.store.commit(&[first.clone(), second]).is_err());
@@ -46,7 +52,7 @@ pub(crate) fn a_commit_of_many_large_jobs_in_any_script_comes_back_whole(databas
     let file = json!({"command": "true", "labels": {"large": "x".repeat(3 << 20), "é\u{0}": "競輪 🚴\\é"}});
     let spec: JobSpec = serde_json::from_value(file).unwrap();
     for _ in 0..7 {
-        rig.scheduler.submit(rig.now, Submission::from(spec.clone()).into()).unwrap();
+        rig.scheduler.handle(rig.now, Request::submit(Submission::from(spec.clone()))).into_job().unwrap();
     }
     let changes = rig.changes();
     rig.store.commit(&[changes]).unwrap();

@@ -7,7 +7,7 @@ use keirin_model::{
     engine::{Ending, EngineId, EngineInfo, HostReport, Outcome, Report, RunStatus},
     record::Changes,
 };
-use keirin_scheduler::Scheduler;
+use keirin_scheduler::{Input, Request, Scheduler};
 use keirin_store::Store;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -55,10 +55,13 @@ pub(crate) fn scheduler_from(store: &Store) -> Scheduler {
     let engine = EngineInfo::new("engine".parse().unwrap());
     let mut scheduler =
         Scheduler::new(Time(0), Incarnation(1), &Default::default(), vec![engine], store.load().unwrap());
-    scheduler.report(Time(0), EngineId(0), Report::Connected);
+    scheduler.handle(Time(0), Input::report(EngineId(0), Report::Connected));
     for name in ["a", "b"] {
         let capacity = Resources { cpu: 2000, ..Resources::ZERO };
-        scheduler.report(Time(0), EngineId(0), Report::Host(HostReport::new(name.into(), BTreeMap::new(), capacity)));
+        scheduler.handle(
+            Time(0),
+            Input::report(EngineId(0), Report::Host(HostReport::new(name.into(), BTreeMap::new(), capacity))),
+        );
     }
     scheduler
 }
@@ -78,7 +81,7 @@ impl Rig {
 
     pub(crate) fn submit(&mut self, file: Value) -> JobId {
         let spec: JobSpec = serde_json::from_value(file).unwrap();
-        let id = self.scheduler.submit(self.now, Submission::from(spec).into()).unwrap().id;
+        let id = self.scheduler.handle(self.now, Request::submit(Submission::from(spec))).into_job().unwrap().id;
         let changes = self.changes();
         self.store.commit(&[changes]).unwrap();
         id
@@ -87,7 +90,7 @@ impl Rig {
     pub(crate) fn exit(&mut self, job: JobId, index: u32, code: i32) {
         let run = self.store.run(TaskId { job, index }, None).unwrap().unwrap().id;
         let status = RunStatus::Ended(Ending::new(self.now, Outcome::Exited(code), None));
-        self.scheduler.report(self.now, EngineId(0), Report::Run { run, status, receipt: None });
+        self.scheduler.handle(self.now, Input::report(EngineId(0), Report::Run { run, status, receipt: None }));
         // A retry may wait this long for another host.
         self.now.0 += if code == 0 { 0 } else { 10_000 };
         let changes = self.changes();
