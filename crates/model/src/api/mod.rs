@@ -5,12 +5,13 @@ mod overview;
 mod query;
 mod service;
 mod sharing;
+mod usage;
 mod view;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{output::*, overview::*, query::*, service::*, sharing::*, view::*};
+pub use self::{output::*, overview::*, query::*, service::*, sharing::*, usage::*, view::*};
 
 /// The header that makes a submit safe to send again.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
