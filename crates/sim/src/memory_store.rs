@@ -48,7 +48,10 @@ impl MemoryStore {
                 job.tasks.sort_by_key(|(range, _)| range.start);
             });
         }
-        self.runs.extend(changes.runs.iter().map(|run| (run.id.serial, run.clone())));
+        for run in &changes.runs {
+            let before = self.runs.insert(run.id.serial, run.clone());
+            assert!(before.is_none_or(|before| before.end.is_none()), "usage would count {:?} twice", run.id);
+        }
         self.settings.extend(changes.settings.clone());
         self.counters = changes.counters;
     }

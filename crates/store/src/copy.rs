@@ -31,10 +31,10 @@ impl Store {
                     let mut values = Vec::new();
                     from.each(&format!("SELECT * FROM {}", table.name), &[], &mut |row| {
                         for (column, &(_, kind)) in table.columns.iter().enumerate() {
-                            values.push(if kind == Kind::Number {
-                                row.number(column)?.into()
-                            } else {
-                                Value::Text(row.text(column)?.to_owned().into())
+                            values.push(match kind {
+                                Kind::Number => row.number(column)?.into(),
+                                Kind::Sum => Value::Real(row.real(column)?),
+                                Kind::Text => Value::Text(row.text(column)?.to_owned().into()),
                             });
                         }
                         if values.len() < VALUES_AT_ONCE { Ok(()) } else { to.put(table, &std::mem::take(&mut values)) }
@@ -53,7 +53,7 @@ impl Store {
         copy.copy_from(self)?;
         copy.part_from_source()?;
         // Closing would do this too, but would not tell if it failed, as on a disk that has filled up.
-        copy.0.fold_log()
+        copy.database.fold_log()
     }
 
     /// For a copy that its source goes on without. Once it is restored, the runs that came after it are strangers', which are left alone, and their jobs' ids are not given out again.

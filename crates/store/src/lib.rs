@@ -11,9 +11,10 @@ mod prune;
 mod sql;
 mod sqlite;
 mod tables;
+mod usage;
 mod write;
 
-use std::path::Path;
+use std::{path::Path, sync::Mutex};
 
 use keirin_model::ClusterId;
 
@@ -31,12 +32,16 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 const NEWER_RELEASE: &str = "a newer release of Keirin wrote it; run that release";
 
 /// Its methods block, so they are not for the threads of an async runtime. Any number of threads may read at once.
-pub struct Store(Box<dyn Database>);
+pub struct Store {
+    database: Box<dyn Database>,
+    /// Those of live jobs, as far as commits have needed them.
+    accounts: Mutex<usage::Accounts>,
+}
 
 impl Store {
     /// Opens the file, creating it or bringing its format up to date as needed.
     pub fn sqlite(path: &Path) -> Result<Self> {
-        Ok(Self(Box::new(sqlite::Sqlite::open(path)?)))
+        Ok(Self { database: Box::new(sqlite::Sqlite::open(path)?), accounts: Mutex::default() })
     }
 
     /// The same for a file that must be a store already, and undamaged. It reads the whole file.
@@ -46,17 +51,22 @@ impl Store {
 
     /// The same for a database that is there already. What the URL leaves out comes from where libpq looks for it.
     pub fn postgres(url: &str) -> Result<Self> {
-        Ok(Self(Box::new(postgres::Postgres::open(url)?)))
+        Ok(Self { database: Box::new(postgres::Postgres::open(url)?), accounts: Mutex::default() })
     }
 
     /// Whether several servers may have it open.
     pub fn is_shared(&self) -> bool {
-        self.0.is_shared()
+        self.database.is_shared()
     }
 
-    /// Becomes the one server that may write, unless another is.
+    /// Becomes the one server that may write, unless another is. The first time after an upgrade, it may read all history.
     pub fn lead(&self) -> Result<bool> {
-        self.0.lead()
+        if !self.database.lead()? {
+            return Ok(false);
+        }
+        // Another server may have changed jobs meanwhile.
+        *sql::lock(&self.accounts) = Default::default();
+        self.count_backlog().map(|()| true)
     }
 
     /// Fails if another server may have led since this one began to. A leader that stops calling this is deposed.
@@ -66,24 +76,24 @@ impl Store {
 
     /// Lets another server lead. Nothing that this one has sent can be committed once another does.
     pub fn resign(&self) {
-        self.0.resign()
+        self.database.resign()
     }
 
     /// Makes the commits so far survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        self.0.sync()
+        self.database.sync()
     }
 
     /// Fails if its files were removed, replaced or written over since it was opened, as each write does.
     ///
     /// It then saves what they held, and takes nothing more until it is opened again.
     pub fn check_files(&self) -> Result<()> {
-        self.0.check_files()
+        self.database.check_files()
     }
 
     /// Frees the memory that is kept only for speed.
     pub fn drop_caches(&self) {
-        self.0.drop_caches();
+        self.database.drop_caches();
     }
 
     /// What tells this store's runs from another's.
@@ -99,7 +109,7 @@ impl Store {
     /// The value that the first server to ask gave for this key.
     pub fn pin(&self, key: &str, value: &str) -> Result<String> {
         let mut pinned = String::new();
-        self.0.transact(sql::Access::Anyone, &mut |db| {
+        self.database.transact(sql::Access::Anyone, &mut |db| {
             let sql =
                 "INSERT INTO pins VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = pins.value RETURNING value";
             pinned = db.all(sql, &[key.into(), value.into()], |row| Ok(row.text(0)?.to_owned()))?.concat();
@@ -110,7 +120,7 @@ impl Store {
 
     fn transact<T>(&self, access: sql::Access, mut work: impl FnMut(&dyn Sql) -> Result<T>) -> Result<T> {
         let mut answer = None;
-        self.0.transact(access, &mut |db| work(db).map(|found| answer = Some(found)))?;
+        self.database.transact(access, &mut |db| work(db).map(|found| answer = Some(found)))?;
         Ok(answer.expect("a transaction that succeeds has done its work"))
     }
 

@@ -49,6 +49,11 @@ impl Store {
         Ok(self.read(|db| jobs(db, "?", &[job.0.into()]))?.pop())
     }
 
+    /// How the leader's machine tells steady time, if one has said.
+    pub fn clock(&self) -> Result<Option<Setting>> {
+        self.read(|db| Ok(db.all("SELECT setting FROM settings WHERE key = 'clock'", &[], |row| row.json(0))?.pop()))
+    }
+
     /// The settings that are tokens, by name.
     pub fn tokens(&self) -> Result<Vec<Setting>> {
         self.read(|db| {

@@ -62,7 +62,7 @@ impl Store {
 
     /// A failure, as on a full disk, must not stop the deleting that makes room. The next sweep tries again.
     fn shrink(&self) {
-        let _ = self.0.shrink();
+        let _ = self.database.shrink();
     }
 
     fn delete_jobs(&self, jobs: &[JobId]) -> Result<usize> {

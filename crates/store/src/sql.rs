@@ -1,4 +1,4 @@
-//! What a database must be able to do. Statements have `?` for each value, and values are numbers or text, never null.
+//! What a database must be able to do. Statements have `?` for each value, and values are whole numbers, real numbers or text, never null.
 
 use std::{
     borrow::Cow,
@@ -72,6 +72,7 @@ impl dyn Sql + '_ {
 
 pub(crate) trait Row {
     fn number(&self, column: usize) -> Result<i64>;
+    fn real(&self, column: usize) -> Result<f64>;
     fn text(&self, column: usize) -> Result<&str>;
 }
 
@@ -88,6 +89,7 @@ pub(crate) fn damaged(error: impl std::fmt::Display) -> StoreError {
 #[derive(Clone)]
 pub(crate) enum Value<'a> {
     Number(i64),
+    Real(f64),
     Text(Cow<'a, str>),
 }
 
@@ -101,6 +103,7 @@ impl Value<'_> {
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Number(number) => size_of_val(number),
+            Self::Real(real) => size_of_val(real),
             Self::Text(text) => text.len(),
         }
     }

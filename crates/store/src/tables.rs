@@ -3,10 +3,12 @@
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Number,
+    /// A real number. One that is put into a row that is there already is added to it.
+    Sum,
     Text,
 }
 
-use Kind::{Number, Text};
+use Kind::{Number, Sum, Text};
 
 pub(crate) struct Table {
     pub(crate) name: &'static str,
@@ -19,8 +21,11 @@ impl Table {
     /// What goes after an `INSERT`, so that it updates the rows that are there.
     pub(crate) fn on_conflict(&self) -> String {
         let key: Vec<_> = self.columns[..self.key].iter().map(|&(name, _)| name).collect();
-        let updates: Vec<_> =
-            self.columns[self.key..].iter().map(|(name, _)| format!("{name} = excluded.{name}")).collect();
+        let update = |&(name, kind): &(&str, Kind)| match kind {
+            Sum => format!("{name} = {}.{name} + excluded.{name}", self.name),
+            Number | Text => format!("{name} = excluded.{name}"),
+        };
+        let updates: Vec<_> = self.columns[self.key..].iter().map(update).collect();
         let action =
             if updates.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {}", updates.join(", ")) };
         format!("ON CONFLICT ({}) DO {action}", key.join(", "))
@@ -95,7 +100,48 @@ pub(crate) const RUNS: Table = Table {
 };
 pub(crate) const EVENTS: Table =
     Table { name: "events", key: 1, columns: &[("id", Number), ("job", Number), ("time", Number), ("events", Text)] };
+const RECENT_USAGE: Table = Table { name: "recent_usage", key: 1, columns: &[("id", Number), ("runs", Text)] };
+pub(crate) const USAGE_TOTALS: Table = Table {
+    name: "usage_totals",
+    key: 7,
+    columns: &[
+        ("label", Text),
+        ("length", Number),
+        ("start", Number),
+        ("whole", Number),
+        ("owner", Text),
+        ("pool", Text),
+        ("value", Text),
+        ("started", Sum),
+        ("carried", Sum),
+        ("cpu", Sum),
+        ("revocable_cpu", Sum),
+        ("gpu", Sum),
+        ("memory", Sum),
+        ("measured_cpu", Sum),
+        ("used_cpu", Sum),
+        ("measured_memory", Sum),
+        ("peak_memory", Sum),
+    ],
+};
+pub(crate) const USAGE_HOURS: Table =
+    Table { name: "usage_hours", key: 1, columns: &[("start", Number), ("first", Number), ("past", Number)] };
+const USAGE_BACKLOG: Table =
+    Table { name: "usage_backlog", key: 3, columns: &[("job", Number), ("task", Number), ("serial", Number)] };
 
 /// All but the pins, which belong to the servers of one database.
-pub(crate) const COPIED: [&Table; 9] =
-    [&CLUSTER, &INCARNATIONS, &SETTINGS, &JOBS, &JOB_VERSIONS, &JOB_PROGRESS, &TASK_RANGES, &RUNS, &EVENTS];
+pub(crate) const COPIED: [&Table; 13] = [
+    &CLUSTER,
+    &INCARNATIONS,
+    &SETTINGS,
+    &JOBS,
+    &JOB_VERSIONS,
+    &JOB_PROGRESS,
+    &TASK_RANGES,
+    &RUNS,
+    &EVENTS,
+    &RECENT_USAGE,
+    &USAGE_TOTALS,
+    &USAGE_HOURS,
+    &USAGE_BACKLOG,
+];

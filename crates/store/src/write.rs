@@ -10,8 +10,8 @@ use rangemap::RangeSet;
 
 use crate::{
     Result, Store, compact,
-    sql::{Sql, Value},
-    tables,
+    sql::{Sql, Value, lock},
+    tables, usage,
 };
 
 /// Reading one event means reading its whole row.
@@ -28,17 +28,22 @@ impl Store {
     /// Applies all the batches in order, or none. Afterwards they survive a crash of this process.
     pub fn commit(&self, batches: &[Changes]) -> Result<()> {
         let Some(Changes { counters, .. }) = batches.last() else { return Ok(()) };
+        // They are put back only if the commit succeeds, since otherwise its jobs' ids are given out again.
+        let mut accounts = std::mem::take(&mut *lock(&self.accounts));
         self.write(|db| {
             write_jobs(db, batches, counters.run)?;
             write_tasks(db, batches)?;
             write_runs(db, batches)?;
+            usage::record_ends(db, &mut accounts, batches)?;
             write_settings(db, batches)?;
             write_events(db, batches)?;
             db.run(
                 "UPDATE cluster SET last_job = ?, last_run = ?, last_event = ?",
                 &[counters.job, counters.run, counters.event].map(Value::from),
             )
-        })
+        })?;
+        *lock(&self.accounts) = accounts;
+        Ok(())
     }
 }
 

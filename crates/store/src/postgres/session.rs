@@ -118,6 +118,12 @@ impl Session {
                         cells.map(|cell| if let Value::Number(number) = cell { Some(*number) } else { None }),
                     )),
                 ),
+                Kind::Sum => (
+                    "?::float8[]",
+                    Box::new(Vec::from_iter(
+                        cells.map(|cell| if let Value::Real(real) = cell { Some(*real) } else { None }),
+                    )),
+                ),
                 Kind::Text => (
                     "?::text[]",
                     Box::new(Vec::from_iter(
@@ -144,6 +150,7 @@ impl Sql for Session {
     fn each(&self, sql: &str, values: &[Value], visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
         let values = values.iter().map(|value| match value {
             Value::Number(number) => number as &dyn ToSql,
+            Value::Real(real) => real,
             Value::Text(text) => text,
         });
         let mut rows = pin!(block_on(within(REPLY_PATIENCE, self.client.query_raw(&self.prepare(sql)?, values)))?);
@@ -179,6 +186,9 @@ impl Sql for Session {
 
 impl Row for tokio_postgres::Row {
     fn number(&self, column: usize) -> Result<i64> {
+        self.try_get(column).map_err(damaged)
+    }
+    fn real(&self, column: usize) -> Result<f64> {
         self.try_get(column).map_err(damaged)
     }
     fn text(&self, column: usize) -> Result<&str> {

@@ -25,6 +25,7 @@ impl ToSql for Value<'_> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         Ok(match self {
             Self::Number(number) => (*number).into(),
+            Self::Real(real) => (*real).into(),
             Self::Text(text) => text.as_ref().into(),
         })
     }
@@ -62,6 +63,9 @@ impl Sql for Connection {
 impl Row for rusqlite::Row<'_> {
     fn number(&self, column: usize) -> Result<i64> {
         self.get_ref(column)?.as_i64().map_err(damaged)
+    }
+    fn real(&self, column: usize) -> Result<f64> {
+        self.get_ref(column)?.as_f64().map_err(damaged)
     }
     fn text(&self, column: usize) -> Result<&str> {
         self.get_ref(column)?.as_str().map_err(damaged)
