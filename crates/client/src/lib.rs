@@ -31,8 +31,9 @@ pub use keirin_model::{
     VolumeSpec, Weight, Zone,
     api::{
         Affected, DrainRequest, EventQuery, Eviction, Health, Host, HostState, Job, JobQuery, KillQuery, Limit,
-        LogQuery, Output, Page, Pool, Preview, Reason, RestartQuery, ShortLog, ShortLogsQuery, StopQuery, Stream, Task,
-        TaskQuery, Update, Version, Volume, VolumeQuery, Why, WhyQuery,
+        LogQuery, MeasuredUsage, Output, Page, Pool, Preview, Reason, RestartQuery, ShortLog, ShortLogsQuery,
+        StopQuery, Stream, Task, TaskQuery, Update, UsageBy, UsageLine, UsageQuery, UsageReport, UsageSeries,
+        UsageTotal, Version, Volume, VolumeQuery, Why, WhyQuery,
     },
 };
 use reqwest::{
@@ -143,6 +144,11 @@ impl Client {
     /// A page of events, oldest first.
     pub async fn events(&self, query: &EventQuery) -> Result<Page<Event>, Error> {
         self.0.get(&["v1", "events"], query).await
+    }
+
+    /// Who held what, live runs included.
+    pub async fn usage(&self, query: &UsageQuery) -> Result<UsageReport, Error> {
+        self.0.get(&["v1", "usage"], query).await
     }
 
     /// Part of a task's output. Nothing at its present end.

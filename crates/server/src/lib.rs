@@ -13,6 +13,7 @@ mod pipeline;
 mod retention;
 mod samples;
 mod turn;
+mod usage;
 mod vault;
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
@@ -131,6 +132,7 @@ impl Server {
             () = listen::serve(&api, socket, new_sockets, tcp) => {}
             () = retention::keep(&api, output_folders, for_retention) => {}
             () = samples::take(&api, for_samples) => {}
+            () = usage::fold(&api) => {}
             () = heed_home(&api, news, sockets) => {}
         }
         stop_driver.cancel();

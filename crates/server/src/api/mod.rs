@@ -19,6 +19,7 @@ mod shares;
 mod sharing;
 mod submit;
 mod system;
+mod usage;
 
 use std::{collections::BTreeMap, ops::Deref, path::PathBuf, sync::Arc};
 
@@ -55,7 +56,7 @@ const READS_OF_ONE_CALLER: usize = READS_AT_ONCE[0] - 1;
 #[openapi(
     info(title = "Keirin", description = "Queue jobs, and follow them. Errors are an `ErrorBody`. Each route's security names the least role that it takes."),
     // Those that only paths and query strings name are not found by themselves.
-    components(schemas(keirin_model::TaskSpan, keirin_model::Lock, keirin_model::RolloutAction, keirin_model::Alternative, keirin_model::api::Stream))
+    components(schemas(keirin_model::TaskSpan, keirin_model::Lock, keirin_model::RolloutAction, keirin_model::Alternative, keirin_model::api::Stream, keirin_model::api::UsageBy))
 )]
 struct Document;
 
@@ -109,6 +110,7 @@ fn routes_of(role: Role) -> OpenApiRouter<Arc<Api>> {
             routes!(overview::samples),
             routes!(overview::engines),
             routes!(overview::grid),
+            routes!(usage::usage),
         ],
         Role::Submitter => vec![
             routes!(submit::submit_file),
