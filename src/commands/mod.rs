@@ -28,6 +28,7 @@ pub(crate) mod submit;
 pub(crate) mod tasks;
 pub(crate) mod token;
 pub(crate) mod ui;
+pub(crate) mod usage;
 pub(crate) mod volumes;
 pub(crate) mod wait;
 pub(crate) mod why;
