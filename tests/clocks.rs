@@ -163,6 +163,8 @@ fn a_step_forward_kills_no_job_deletes_no_history_and_lengthens_no_run() {
         bed.crash_server();
         bed.set_clock(40 * DAY);
         bed.start_server();
+        let held = bed.sandbox.json("usage")[0]["cpu_hours"].as_f64().unwrap();
+        assert!(held > 0.0 && held < 1.0, "the live runs' usage is {held} CPU-hours");
         // Retention first looks two seconds after a start.
         bed.sandbox.ok("submit --name fresh --wait --timeout 1h -- sleep 4");
         bed.sandbox.write("go", "");
@@ -176,6 +178,9 @@ fn a_step_forward_kills_no_job_deletes_no_history_and_lengthens_no_run() {
             assert!((Duration::seconds(3)..=true_now() - began).contains(&(finished - started)), "{run}");
             assert!(finished >= began + Duration::seconds(40 * DAY as u64), "{run}");
         }
+        // Runs count at the times that they are shown with.
+        let later = bed.sandbox.json(&format!("usage --since {}", began + Duration::seconds(39 * DAY as u64)));
+        assert_eq!(later[0]["runs"], if bed.fake.runner { 2 } else { 3 });
     });
 }
 

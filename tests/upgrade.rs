@@ -4,7 +4,7 @@
 mod support;
 
 use serde_json::json;
-use support::{AWAIT_GO, Ran, Sandbox, finish, is_alive, until};
+use support::{AWAIT_GO, Ran, Sandbox, finish, is_alive, until, usage::assert_equals_the_runs};
 
 fn released(sandbox: &Sandbox, line: &str) -> Ran {
     let program = std::env::var("KEIRIN_RELEASED").expect("KEIRIN_RELEASED names the last release's binary");
@@ -59,4 +59,6 @@ fn this_release_carries_on_with_the_last_ones_history_queue_and_running_tasks() 
     until("the old runner to leave", || sandbox.runner_pids().is_empty());
     assert!(!pids.into_iter().any(is_alive));
     assert_eq!(sandbox.ok("run -- echo fresh"), "fresh");
+    // Some of them ended before the upgrade, and some ran through it.
+    assert_equals_the_runs(&sandbox.json("usage"), &sandbox.json("runs"));
 }

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{AWAIT_GO, Sandbox, signal, until};
+use crate::support::{AWAIT_GO, Sandbox, signal, until, usage::assert_equals_the_runs};
 
 pub(crate) fn bytes_in(path: &Path) -> u64 {
     match fs::read_dir(path) {
@@ -219,6 +219,7 @@ fn a_store_of_each_released_format_opens_whole_and_its_work_goes_on() {
         for (line, then) in read("printed.json").parse::<Value>().unwrap().as_object().unwrap() {
             assert!(has_all(&sandbox.json(line), then), "{line}");
         }
+        assert_equals_the_runs(&sandbox.json("usage"), &sandbox.json("runs"));
         sandbox.ok("unlock launches");
         sandbox.ok("wait waiting");
         sandbox.await_tasks("web", "running", 2);

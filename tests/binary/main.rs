@@ -1,6 +1,7 @@
 //! The binary as a process, with real servers, runners and tasks.
 
 mod access;
+mod accounting;
 mod api;
 mod batch;
 mod cases;

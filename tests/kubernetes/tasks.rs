@@ -11,6 +11,7 @@ use crate::support::{
     KEIRIN,
     kubernetes::{IMAGE, Kubernetes},
     services, until,
+    usage::assert_equals_the_runs,
 };
 
 #[tokio::test]
@@ -38,6 +39,7 @@ fn any_job_makes_a_legal_pod_whose_output_outlives_it() {
     assert_eq!(crate::support::finish(following).out, "out\nerr\nbye\n");
     bed.await_no_pods();
     assert_eq!(sandbox.ok("logs talker"), "out\nerr\nbye");
+    assert_equals_the_runs(&sandbox.json("usage"), &sandbox.json("runs"));
     sandbox.keirin("logs talker --stderr").exits(0).says("merges");
     // The runtime splits a line as long as this one.
     assert!(sandbox.ok("run -- sh -c 'printf %040000d 0; echo; printf end'") == format!("{}\nend", "0".repeat(40_000)));

@@ -14,7 +14,10 @@ use serde_json::{Value, json};
 
 use crate::{
     relay::{Loss, Relay},
-    support::{AWAIT_GO, Sandbox, bed::Bed, finish, network::Caller, postgres::Postgres, signal, until},
+    support::{
+        AWAIT_GO, Sandbox, bed::Bed, finish, network::Caller, postgres::Postgres, signal, until,
+        usage::assert_equals_the_runs,
+    },
 };
 
 struct Server {
@@ -88,6 +91,7 @@ fn survives(store: &str, faults: impl FnOnce(&mut [Server; 2])) {
     assert_eq!(chief.json("jobs --state succeeded").as_array().unwrap().len(), 1 + accepted);
     let ran = desk.read("ran");
     assert_eq!([ran.lines().count(), ran.lines().collect::<BTreeSet<_>>().len()], [1 + 2 * accepted; 2]);
+    assert_equals_the_runs(&chief.json("usage"), &chief.json("runs"));
     await_leader(&mut servers);
     bed.await_same_books(&servers[0].sandbox);
     assert_eq!(bed.list("GET_FRAMEWORKS", "frameworks").len(), 1);

@@ -5,6 +5,7 @@
 
 pub(crate) mod bed;
 pub(crate) mod gpus;
+pub(crate) mod history;
 pub(crate) mod kubernetes;
 pub(crate) mod network;
 pub(crate) mod page;
@@ -13,6 +14,7 @@ pub(crate) mod scripted;
 pub(crate) mod secrets;
 pub(crate) mod services;
 pub(crate) mod sharing;
+pub(crate) mod usage;
 
 use std::{
     fs,
