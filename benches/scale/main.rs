@@ -12,6 +12,7 @@ mod served;
 mod submits;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod usage;
 mod workload;
 
 /// As in the binary.
@@ -20,7 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const HOSTS: usize = 50_000;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("alone", alone::run),
     ("growth", alone::growth),
     ("simulate", alone::simulate),
@@ -30,6 +31,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("submits", submits::run),
     ("bad", bad_cases::run),
     ("history", history::run),
+    ("usage", usage::run),
 ];
 
 fn main() {
