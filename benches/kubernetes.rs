@@ -1,12 +1,11 @@
 //! Binding 8,000 pods to 1,000 fake nodes, beside kube-scheduler and beside creating them already bound.
 
-mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::{process::Command, thread, time::Duration};
 
-use common::{Target, median, memory, print_header, print_row, seconds};
+use keirin_bench::measure::{Target, median, memory, print_header, print_row, seconds};
 use serde_json::Value;
 use support::{
     Ran,

@@ -2,13 +2,12 @@
 //!
 //! It needs root. `cargo bench --bench local -- --peers` adds HyperQueue, Slurm and Nomad.
 
-mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::{thread, time::Duration};
 
-use common::{Target, median, memory, print_header, print_row, seconds};
+use keirin_bench::measure::{Target, median, memory, print_header, print_row, seconds};
 use serde_json::Value;
 use support::{KEIRIN, Sandbox, finish};
 

@@ -2,11 +2,10 @@
 //!
 //! `cargo bench --bench mesos -- --scripted` leaves out the test bed.
 
-mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use common::{Target, median, memory, print_header, print_row, seconds};
+use keirin_bench::measure::{Target, median, memory, print_header, print_row, seconds};
 use serde_json::{Value, json};
 use support::{Sandbox, bed::Bed, scripted::ScriptedMaster, until};
 

@@ -1,12 +1,11 @@
 //! A rollout, and the replacement of a crashed instance, beside Nomad. It needs root.
 
-mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::{process::Command, thread, time::Duration};
 
-use common::{Target, median, print_header, print_row, seconds};
+use keirin_bench::measure::{Target, median, print_header, print_row, seconds};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use support::{Ran, Sandbox};

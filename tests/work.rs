@@ -1,27 +1,32 @@
 //! How much work a task takes, counted rather than timed, on the benchmark's workload.
 
-#![allow(dead_code)]
-
-#[path = "../benches/scale/rig.rs"]
-mod rig;
-#[path = "../benches/scale/workload.rs"]
-mod workload;
-
 use std::{cell::Cell, rc::Rc};
 
+use keirin_bench::{
+    contended::Contended,
+    rig,
+    workload::{self, job},
+};
+use keirin_model::record::Changes;
 use serde_json::json;
-use workload::job;
 
-/// For each task life: hosts visited, and rows to write.
-fn work(hosts: usize, backlog: i64) -> [f64; 2] {
-    let (mut rig, rows) = (rig::Rig::new(workload::engine(hosts)), Rc::new(Cell::new(0)));
-    rig.workload.shortfall[0] += backlog * 1000;
-    rig.fill();
-    let (visited, counter) = (rig.scheduler.hosts_visited(), rows.clone());
-    rig.store = Box::new(move |changes| {
+/// Has `store` count the rows that each turn's changes would write.
+fn count_rows(store: &mut Box<dyn FnMut(Changes)>) -> Rc<Cell<usize>> {
+    let rows = Rc::new(Cell::new(0));
+    let counter = rows.clone();
+    *store = Box::new(move |changes| {
         let ranges: usize = changes.tasks.iter().map(|rewrite| rewrite.ranges.len()).sum();
         counter.update(|rows| rows + changes.jobs.len() + changes.progress.len() + ranges + changes.runs.len());
     });
+    rows
+}
+
+/// For each task life: hosts visited, and rows to write.
+fn work(hosts: usize, backlog: i64) -> [f64; 2] {
+    let mut rig = rig::Rig::new(workload::engine(hosts));
+    rig.workload.shortfall[0] += backlog * 1000;
+    rig.fill();
+    let (visited, rows) = (rig.scheduler.hosts_visited(), count_rows(&mut rig.store));
     let lives = rig.live(30_000) as f64;
     rig.scheduler.check_invariants().unwrap();
     [(rig.scheduler.hosts_visited() - visited) as f64 / lives, rows.get() as f64 / lives]
@@ -34,6 +39,20 @@ fn a_task_visits_few_hosts_and_writes_few_rows_on_a_cluster_of_any_size_and_behi
         println!("{hosts} hosts, {backlog} cores behind: {counts:.1?}");
         assert!(counts[0] <= most[0] && counts[1] <= most[1], "the most is {most:?}");
     }
+}
+
+#[test]
+fn a_task_takes_little_work_on_a_cluster_that_many_pools_fight_over() {
+    let mut cluster = Contended::new(100, 10, 1);
+    let rows = count_rows(&mut cluster.store);
+    while cluster.step() {}
+    cluster.scheduler.check_invariants().unwrap();
+    assert_eq!(cluster.lives(), 12_000);
+    let counts = [cluster.scheduler.hosts_visited() as usize, rows.get(), cluster.evictions];
+    let counts = counts.map(|count| count as f64 / cluster.lives() as f64);
+    println!("contended: hosts visited, rows and evictions: {counts:.2?}");
+    let most = [200.0, 20.0, 0.7];
+    assert!(counts.iter().zip(most).all(|(&count, most)| count <= most), "the most is {most:?}");
 }
 
 #[test]

@@ -2,14 +2,15 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use keirin_model::{JobSpec, Program};
-
-use crate::{
-    common::{Target, median, print_row, seconds},
+use keirin_bench::{
+    Options,
+    measure::{Target, median, print_row, seconds},
     rig::Rig,
-    support::Sandbox,
     workload::{engine, success},
 };
+use keirin_model::{JobSpec, Program};
+
+use crate::support::Sandbox;
 
 const COMMANDS: [&str; 7] = [
     "jobs",
@@ -44,7 +45,7 @@ fn times(jobs: usize) -> Vec<f64> {
     COMMANDS.map(|command| median((0..5).map(|_| time(command)))).into_iter().chain([start]).collect()
 }
 
-pub(crate) fn run() {
+pub(crate) fn run(_: &Options) {
     let [few, many] = [10_000, 1_000_000].map(times);
     let worst =
         (0..many.len()).max_by(|&one, &other| (many[one] / few[one]).total_cmp(&(many[other] / few[other]))).unwrap();

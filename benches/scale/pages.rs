@@ -6,7 +6,7 @@ use keirin_client::{Client, JobSpec, Program};
 use keirin_web::Session;
 use tokio::net::TcpListener;
 
-use crate::common::{Target, median, print_row};
+use keirin_bench::measure::{Target, median, print_row};
 
 pub(crate) async fn run(client: Arc<Client>) {
     let mut array = JobSpec::new(Program::Shell("work".to_owned()));

@@ -10,6 +10,12 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use keirin_bench::{
+    HOSTS, Options,
+    measure::{Target, print_row},
+    rig::Rig,
+    workload::{Runs, Workload, engine, success},
+};
 use keirin_client::{Client, Output, Stream};
 use keirin_engine::{Engine, Link, async_trait};
 use keirin_model::{
@@ -18,14 +24,17 @@ use keirin_model::{
 };
 use keirin_server::{CancellationToken, Server, Setup};
 use keirin_store::Store;
-use tokio::{net::UnixListener, runtime::Runtime, task::JoinHandle, time::sleep};
+use procfs::process::Stat;
+use tokio::{
+    net::UnixListener,
+    runtime::Runtime,
+    task::{JoinHandle, JoinSet},
+    time::sleep,
+};
 
 use crate::{
-    HOSTS,
-    common::{Target, print_row},
-    rig::Rig,
+    latency::{probe, probe_beside_costly_requests},
     support::postgres::Postgres,
-    workload::{Runs, Workload, engine, success},
 };
 
 const LOAD: Duration = Duration::from_secs(20);
@@ -94,15 +103,16 @@ impl Engine for Simulated {
     }
 }
 
-fn filled(store: Store) -> Arc<Simulated> {
-    let mut rig = Rig::new(engine(HOSTS));
+fn filled(store: Store, options: &Options) -> Arc<Simulated> {
+    let info = engine(options.hosts.unwrap_or(HOSTS));
+    let mut rig = Rig::new(info.clone());
     assert!(store.lead().unwrap());
     rig.runs.now = SystemTime::now().into();
     let (sender, stored) = std::sync::mpsc::channel();
     rig.store = Box::new(move |changes| sender.send(changes).unwrap());
     rig.fill();
     Vec::from_iter(stored.try_iter()).chunks(200).for_each(|batches| store.commit(batches).unwrap());
-    Arc::new(Simulated { info: engine(HOSTS), workload: Mutex::new(rig.workload), quota: 0.into(), launched: 0.into() })
+    Arc::new(Simulated { info, workload: Mutex::new(rig.workload), quota: 0.into(), launched: 0.into() })
 }
 
 struct Running {
@@ -139,36 +149,79 @@ impl Running {
             .unwrap();
     }
 
-    /// Task lives a second.
-    async fn load(&self, engine: &Arc<Simulated>, name: &str) -> f64 {
-        sleep(Duration::from_secs(3)).await;
-        let (began, before) = (Instant::now(), engine.launched.load(Relaxed));
+    /// Has runs end as fast as they are replaced, and jobs keep coming, while `meanwhile` lasts. Gives the launches.
+    async fn at_full_speed(&self, engine: &Arc<Simulated>, meanwhile: impl Future<Output = ()>) -> f64 {
+        let before = engine.launched.load(Relaxed);
         engine.quota.store(u64::MAX, Relaxed);
-        for (engine, client) in std::iter::repeat_n((engine.clone(), self.client.clone()), SUBMITTERS) {
-            tokio::spawn(async move {
-                while began.elapsed() < LOAD {
-                    let job = engine.workload.lock().unwrap().next_job();
-                    match job {
-                        Some(job) => drop(client.submit(&job.into()).await.unwrap()),
-                        None => sleep(Duration::from_millis(5)).await,
-                    }
+        let submit = |(engine, client): (Arc<Simulated>, Arc<Client>)| async move {
+            while engine.quota.load(Relaxed) > 0 {
+                let job = engine.workload.lock().unwrap().next_job();
+                match job {
+                    Some(job) => drop(client.submit(&job.into()).await.unwrap()),
+                    None => sleep(Duration::from_millis(5)).await,
                 }
-            });
-        }
-        crate::submits::probe(&self.client, &format!("at full speed on {name}"), || began.elapsed() > LOAD).await;
+            }
+        };
+        let submitters: JoinSet<_> =
+            std::iter::repeat_n((engine.clone(), self.client.clone()), SUBMITTERS).map(submit).collect();
+        meanwhile.await;
         engine.quota.store(0, Relaxed);
-        (engine.launched.load(Relaxed) - before) as f64 / began.elapsed().as_secs_f64()
+        let launches = engine.launched.load(Relaxed) - before;
+        submitters.join_all().await;
+        launches as f64
+    }
+
+    /// Task lives a second.
+    async fn load(&self, engine: &Arc<Simulated>, store: &str, options: &Options) -> f64 {
+        sleep(Duration::from_secs(3)).await;
+        let (length, load) =
+            (options.seconds.map_or(LOAD, Duration::from_secs_f64), format!("at full speed on {store}"));
+        let (began, cpu_before) = (Instant::now(), CpuSeconds::read());
+        let lives = self.at_full_speed(engine, probe(&self.client, &load, || began.elapsed() > length)).await;
+        let rate = lives / began.elapsed().as_secs_f64();
+        CpuSeconds::read().print_since(&cpu_before, store, lives);
+        self.at_full_speed(engine, probe_beside_costly_requests(&self.client, &load, Instant::now() + length)).await;
+        rate
     }
 }
 
-pub(crate) fn sqlite() {
-    on_sqlite();
+/// What this process has used. On a busy machine that says more than a rate does.
+struct CpuSeconds {
+    scheduler: f64,
+    commits: f64,
+    all: f64,
 }
 
-fn on_sqlite() -> f64 {
+impl CpuSeconds {
+    fn read() -> Self {
+        let this = procfs::process::Process::myself().unwrap();
+        let seconds = |stat: &Stat| (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
+        let threads: Vec<_> = this.tasks().unwrap().filter_map(|thread| thread.ok()?.stat().ok()).collect();
+        let of = |name| threads.iter().filter(|thread| thread.comm == name).map(seconds).sum();
+        Self { scheduler: of("scheduler"), commits: of("commit"), all: seconds(&this.stat().unwrap()) }
+    }
+
+    fn print_since(&self, before: &Self, store: &str, lives: f64) {
+        let [scheduler, commits, all] =
+            [self.scheduler - before.scheduler, self.commits - before.commits, self.all - before.all]
+                .map(|seconds| 1e6 * seconds / lives);
+        print_row(
+            &format!("µs of CPU for a task life on {store}, with the callers and the engine"),
+            &format!("{scheduler:.1} in the scheduler, {commits:.1} in commits"),
+            all,
+            Target::None,
+        );
+    }
+}
+
+pub(crate) fn sqlite(options: &Options) {
+    on_sqlite(options);
+}
+
+fn on_sqlite(options: &Options) -> f64 {
     let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
     let open = || Store::sqlite(&folder.path().join("keirin.db")).unwrap();
-    let (engine, began) = (filled(open()), Instant::now());
+    let (engine, began) = (filled(open(), options), Instant::now());
     let server = start(&runtime, open(), &engine, &folder.path().join("socket"));
     runtime.block_on(server.accept_work());
     print_row(
@@ -177,24 +230,24 @@ fn on_sqlite() -> f64 {
         began.elapsed().as_secs_f64(),
         Target::AtMost(5.0),
     );
-    let rate = runtime.block_on(server.load(&engine, "SQLite"));
+    let rate = runtime.block_on(server.load(&engine, "SQLite", options));
     runtime.block_on(crate::pages::run(server.client.clone()));
-    print_row("task lives a second, through the server and SQLite", "", rate, Target::AtLeast(50_000.0));
+    print_row("task lives a second, through the server and SQLite", "", rate, Target::AtLeast(60_000.0));
     server.stop.cancel();
     runtime.block_on(server.serving).unwrap().unwrap();
     rate
 }
 
 /// After SQLite, to compare with.
-pub(crate) fn postgres() {
+pub(crate) fn postgres(options: &Options) {
     let (on_sqlite, runtime, folder, database) =
-        (on_sqlite(), Runtime::new().unwrap(), tempfile::tempdir().unwrap(), Postgres::up());
+        (on_sqlite(options), Runtime::new().unwrap(), tempfile::tempdir().unwrap(), Postgres::up());
     let open = || Store::postgres(&database.url).unwrap();
-    let engine = filled(open());
+    let engine = filled(open(), options);
     let [leader, standby] = ["one", "two"].map(|socket| start(&runtime, open(), &engine, &folder.path().join(socket)));
     runtime.block_on(async {
         leader.accept_work().await;
-        let rate = leader.load(&engine, "PostgreSQL").await;
+        let rate = leader.load(&engine, "PostgreSQL", options).await;
         print_row(
             "task lives a second on PostgreSQL, over SQLite's",
             &format!("{rate:.0} / {on_sqlite:.0}"),

@@ -1,8 +1,15 @@
 //! Separate submits to the binary over HTTP, and how a kill and a status fare beside them.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use keirin_client::{Client, JobSpec, KillQuery, Program};
+use keirin_bench::{
+    Options,
+    measure::{Target, print_row},
+};
+use keirin_client::Client;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
@@ -10,42 +17,17 @@ use tokio::{
 };
 
 use crate::{
-    common::{Target, print_row},
+    latency::{probe, probe_beside_costly_requests},
     support::Sandbox,
 };
 
 const CONNECTIONS: usize = 128;
 const EACH: usize = 1000;
 
-/// Kills and reads jobs of its own until `is_over`, and prints how long the slowest in a hundred took.
-pub(crate) async fn probe(client: &Client, load: &str, is_over: impl Fn() -> bool) {
-    let (mut job, mut times) = (JobSpec::new(Program::Shell("sleep 600".to_owned())), [Vec::new(), Vec::new()]);
-    job.placement.require.insert("zone".to_owned(), keirin_client::Values(vec!["none".to_owned()]));
-    while !is_over() {
-        let (id, began) = (client.submit(&job.clone().into()).await.unwrap().id, Instant::now());
-        client.status(&id.into()).await.unwrap();
-        let between = Instant::now();
-        client.kill(id, &KillQuery::default()).await.unwrap();
-        times[0].push(between - began);
-        times[1].push(between.elapsed());
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-    let [status, kill] = times.map(|mut times| {
-        times.sort();
-        times[times.len() * 99 / 100].as_secs_f64() * 1000.0
-    });
-    print_row(
-        &format!("99th percentile of `status` and `kill` {load}, in ms"),
-        &format!("{status:.0} and {kill:.0}"),
-        status.max(kill),
-        Target::AtMost(50.0),
-    );
-}
-
 /// By hand, since the caller shares the server's two cores.
-async fn submit_many(address: String, request: String) {
+async fn submit_many(address: String, request: String, count: usize) {
     let (mut stream, mut line) = (BufReader::new(TcpStream::connect(address).await.unwrap()), String::new());
-    for _ in 0..EACH {
+    for _ in 0..count {
         stream.write_all(request.as_bytes()).await.unwrap();
         line.clear();
         while !line.ends_with("\r\n\r\n") {
@@ -57,23 +39,30 @@ async fn submit_many(address: String, request: String) {
     }
 }
 
-#[tokio::main(flavor = "current_thread")]
-pub(crate) async fn run() {
-    let sandbox = Sandbox::listening("limits: {requests_per_second: 1000000}");
-    let (caller, job) = (
-        sandbox.caller("bench", "--role submitter"),
-        r#"{"name": "work", "command": ["sleep", "600"], "resources": {"cpu": 1, "memory": "1G"}}"#,
-    );
+/// Has a server's queue fill up with jobs of one task.
+fn flood(sandbox: &Sandbox, each: usize) -> JoinSet<()> {
+    let caller = sandbox.caller("bench", "--role submitter");
+    let job = r#"{"name": "work", "command": ["sleep", "600"], "resources": {"cpu": 1, "memory": "1G"}}"#;
     let request = format!(
         "POST /v1/jobs HTTP/1.1\r\nhost: keirin\r\n{}content-length: {}\r\n\r\n{job}",
         caller.header(),
         job.len()
     );
-    let (callers, began): (JoinSet<_>, _) =
-        ((0..CONNECTIONS).map(|_| submit_many(sandbox.address(), request.clone())).collect(), Instant::now());
+    (0..CONNECTIONS).map(|_| submit_many(sandbox.address(), request.clone(), each)).collect()
+}
+
+fn start() -> (Sandbox, Arc<Client>) {
+    let sandbox = Sandbox::listening("limits: {requests_per_second: 1000000}");
+    let client = Client::new(sandbox.home.join("keirin.sock")).unwrap();
+    (sandbox, Arc::new(client))
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(_: &Options) {
+    let (sandbox, client) = start();
+    let (callers, began) = (flood(&sandbox, EACH), Instant::now());
     let all = tokio::spawn(async move { (callers.join_all().await, began.elapsed()).1 });
-    probe(&Client::new(sandbox.home.join("keirin.sock")).unwrap(), "beside a flood of submits", || all.is_finished())
-        .await;
+    probe(&client, "beside a flood of submits", || all.is_finished()).await;
     let rate = (CONNECTIONS * EACH) as f64 / all.await.unwrap().as_secs_f64();
     print_row(
         "separate submits a second over HTTP, each durable before its reply",
@@ -81,4 +70,12 @@ pub(crate) async fn run() {
         rate,
         Target::AtLeast(10_000.0),
     );
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn beside_backlog(options: &Options) {
+    let (sandbox, client) = start();
+    flood(&sandbox, 60_000_usize.div_ceil(CONNECTIONS)).join_all().await;
+    let until = Instant::now() + Duration::from_secs_f64(options.seconds.unwrap_or(10.0));
+    probe_beside_costly_requests(&client, "behind 60,000 waiting jobs", until).await;
 }

@@ -2,18 +2,19 @@
 
 use std::{path::Path, time::SystemTime};
 
+use keirin_bench::{
+    Options,
+    measure::{Target, median, print_row, seconds},
+};
 use keirin_model::{Duration, Resources, TaskId, Time, Usage, record::Changes};
 use keirin_store::Store;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::json;
 
-use crate::{
-    common::{Target, median, print_row, seconds},
-    support::{
-        Sandbox,
-        history::{add_job, add_run, end_run, take},
-        postgres::Postgres,
-    },
+use crate::support::{
+    Sandbox,
+    history::{add_job, add_run, end_run, take},
+    postgres::Postgres,
 };
 
 const JOBS: u64 = 200_000;
@@ -119,7 +120,7 @@ fn beside_live_runs(store: &Store) {
     print_row("seconds to add up that year beside a million live runs, on SQLite", "", time, Target::None);
 }
 
-pub(crate) fn run() {
+pub(crate) fn run(_: &Options) {
     {
         let sandbox = Sandbox::new();
         let path = sandbox.home.join("keirin.db");

@@ -6,7 +6,7 @@
 use std::{
     iter,
     sync::mpsc::{self, Receiver, SyncSender},
-    thread::Scope,
+    thread::{self, Scope},
     time::{Duration, Instant},
 };
 
@@ -63,8 +63,8 @@ impl Pipeline {
     pub(crate) fn start<'scope>(threads: &'scope Scope<'scope, '_>, outlets: &'scope Outlets) -> Self {
         let (batches, to_commit) = mpsc::sync_channel(TURNS_AHEAD_OF_COMMIT);
         let (committed, to_sync) = mpsc::sync_channel(COMMITS_AHEAD_OF_SYNC);
-        threads.spawn(move || outlets.commit_all(&to_commit, &committed));
-        threads.spawn(move || outlets.sync_all(&to_sync));
+        spawn(threads, "commit", move || outlets.commit_all(&to_commit, &committed));
+        spawn(threads, "sync", move || outlets.sync_all(&to_sync));
         Self(batches)
     }
 
@@ -74,6 +74,11 @@ impl Pipeline {
             batch.effects.changes.is_empty() && batch.effects.commands.is_empty() && batch.replies.is_empty();
         is_empty || self.0.send(batch).is_ok()
     }
+}
+
+/// The name tells the stages apart in a profile.
+fn spawn<'scope>(threads: &'scope Scope<'scope, '_>, name: &str, stage: impl FnOnce() + Send + 'scope) {
+    thread::Builder::new().name(name.to_owned()).spawn_scoped(threads, stage).expect("a thread can be started");
 }
 
 impl Outlets<'_> {

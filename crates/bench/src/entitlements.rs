@@ -9,9 +9,12 @@ use keirin_model::{
 use keirin_scheduler::{Input, Request, Scheduler};
 use serde_json::json;
 
-use crate::common::{Target, median, print_row, seconds};
+use crate::{
+    Options,
+    measure::{Target, median, print_row, seconds},
+};
 
-pub(crate) fn run() {
+pub(crate) fn run(_: &Options) {
     entitlements("all siblings", |number| format!("/p{number}"));
     entitlements("four levels", |number| {
         format!("/a{}/b{}/c{}/p{number}", number % 10, number / 10 % 10, number / 100 % 10)

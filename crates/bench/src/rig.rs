@@ -7,20 +7,24 @@ use keirin_model::{
 };
 use keirin_scheduler::{Census, Input, Query, Request, Scheduler};
 
-use super::workload::{Runs, Workload, success};
+use crate::workload::{Runs, Workload, success};
 
-const ENDS_A_TURN: usize = 250;
+pub(crate) const ENDS_A_TURN: usize = 250;
+pub(crate) const STEPS_A_TURN: usize = 1000;
 
-pub(crate) struct Rig {
-    pub(crate) scheduler: Scheduler,
-    pub(crate) workload: Workload,
-    pub(crate) runs: Runs,
+/// The scheduler, the jobs that keep it busy and the runs that it has started.
+#[allow(missing_docs)]
+pub struct Rig {
+    pub scheduler: Scheduler,
+    pub workload: Workload,
+    pub runs: Runs,
     /// Given each turn's changes.
-    pub(crate) store: Box<dyn FnMut(Changes)>,
+    pub store: Box<dyn FnMut(Changes)>,
 }
 
 impl Rig {
-    pub(crate) fn new(engine: EngineInfo) -> Self {
+    /// With the workload's pools, and no jobs yet.
+    pub fn new(engine: EngineInfo) -> Self {
         let (workload, policy) = (
             Workload::new(&engine),
             Policy { preemption: Preemption { delay: Duration::seconds(5) }, ..Policy::default() },
@@ -31,11 +35,13 @@ impl Rig {
         Self { scheduler, workload, runs: Runs::default(), store: Box::new(drop) }
     }
 
-    pub(crate) fn submit(&mut self, job: JobSpec) -> JobId {
+    /// It is placed by the next `settle`.
+    pub fn submit(&mut self, job: JobSpec) -> JobId {
         self.scheduler.handle(self.runs.now, Request::submit(Submission::from(job))).into_job().unwrap().id
     }
 
-    pub(crate) fn report(&mut self, reports: Vec<Report>) {
+    /// As from its engine.
+    pub fn report(&mut self, reports: Vec<Report>) {
         self.scheduler.handle(self.runs.now, Input::Reports { engine: EngineId(0), reports });
     }
 
@@ -44,9 +50,9 @@ impl Rig {
     }
 
     /// Takes turns as the server does, until nothing is left to do at this instant.
-    pub(crate) fn settle(&mut self) {
+    pub fn settle(&mut self) {
         loop {
-            self.scheduler.schedule(self.runs.now, 1000);
+            self.scheduler.schedule(self.runs.now, STEPS_A_TURN);
             let effects = self.scheduler.take_effects();
             (self.store)(effects.changes);
             if effects.commands.is_empty() && !self.scheduler.has_work() {
@@ -61,7 +67,8 @@ impl Rig {
         }
     }
 
-    pub(crate) fn fill(&mut self) {
+    /// Submits what the workload is short of, and starts what fits.
+    pub fn fill(&mut self) {
         while let Some(job) = self.workload.next_job() {
             self.submit(job);
         }
@@ -69,7 +76,7 @@ impl Rig {
     }
 
     /// Ends about this many tasks, submits as many and starts what fits. Gives how many it was.
-    pub(crate) fn live(&mut self, tasks: usize) -> usize {
+    pub fn live(&mut self, tasks: usize) -> usize {
         let mut lives = 0;
         while lives < tasks {
             let ended = self.runs.end(ENDS_A_TURN);

@@ -17,7 +17,7 @@ const GPU_SHAPES: usize = 40;
 const TICK: Duration = Duration(10);
 
 /// Every tenth has GPUs.
-pub(crate) fn engine(hosts: usize) -> EngineInfo {
+pub fn engine(hosts: usize) -> EngineInfo {
     let host = |number: usize| {
         let (cores, gpus) = [(96, 8), (32, 0), (96, 0)].get(number % 10).copied().unwrap_or((64, 0));
         let capacity = Resources { cpu: cores * 1000, memory: (cores * 6) << 30, gpu: gpus * 1000, ..Resources::ZERO };
@@ -34,23 +34,25 @@ pub(crate) fn engine(hosts: usize) -> EngineInfo {
     }
 }
 
-pub(crate) fn job(mut keys: Value) -> JobSpec {
+/// From the keys of a job file, less its command.
+pub fn job(mut keys: Value) -> JobSpec {
     keys["command"] = json!("work");
     serde_json::from_value(keys).unwrap()
 }
 
 /// Jobs, of which as many are submitted as keep the cluster's CPU and GPUs asked for to a given degree.
-pub(crate) struct Workload {
+pub struct Workload {
     random: ChaCha8Rng,
     shapes: Vec<JobSpec>,
-    pub(crate) pools: Vec<PoolSpec>,
+    /// A thousand, three levels deep.
+    pub pools: Vec<PoolSpec>,
     /// What is to be asked for, and has not been.
-    pub(crate) shortfall: [i64; 2],
+    pub shortfall: [i64; 2],
 }
 
 impl Workload {
     /// 90% of the CPU is asked for, and 105% of the GPUs, so that pools contend for those and preempt.
-    pub(crate) fn new(engine: &EngineInfo) -> Self {
+    pub fn new(engine: &EngineInfo) -> Self {
         let capacity: Resources = engine.declared_hosts.iter().map(|host| host.capacity).sum();
         let pool = |number: usize| {
             let path: PoolPath = format!("/a{}/b{}/p{number}", number % 10, number / 10 % 10).parse().unwrap();
@@ -84,7 +86,7 @@ impl Workload {
     }
 
     /// One in twenty is a gang. The others have 100 tasks on average.
-    pub(crate) fn job(&mut self, has_gpus: bool) -> JobSpec {
+    pub fn job(&mut self, has_gpus: bool) -> JobSpec {
         let shape = self.random.random_range(if has_gpus { CPU_SHAPES..self.shapes.len() } else { 0..CPU_SHAPES });
         let (mut job, is_gang) = (self.shapes[shape].clone(), self.random.random_ratio(1, 20));
         job.pool = self.pools[self.random.random_range(0..self.pools.len())].path.clone();
@@ -93,7 +95,8 @@ impl Workload {
         job
     }
 
-    pub(crate) fn next_job(&mut self) -> Option<JobSpec> {
+    /// `None` while enough is asked for.
+    pub fn next_job(&mut self) -> Option<JobSpec> {
         let [cpu, gpu] = self.shortfall;
         let job = (cpu > 0 || gpu > 0).then(|| self.job(gpu > 0 && cpu < 100 * gpu))?;
         let needs = job.needs().times(job.instances.into());
@@ -101,19 +104,21 @@ impl Workload {
         Some(job)
     }
 
-    pub(crate) fn task_ended(&mut self, held: Resources) {
+    /// What the task held is to be asked for again.
+    pub fn task_ended(&mut self, held: Resources) {
         self.shortfall = [self.shortfall[0] + held.cpu as i64, self.shortfall[1] + held.gpu as i64];
     }
 }
 
 /// Runs start at once, and last from 10 to 110 virtual seconds.
 #[derive(Default)]
-pub(crate) struct Runs {
+pub struct Runs {
     /// Each task has a length of its own, rather than its job's.
-    pub(crate) is_scattered: bool,
+    pub is_scattered: bool,
     /// None ends, and none is remembered.
-    pub(crate) are_endless: bool,
-    pub(crate) now: Time,
+    pub are_endless: bool,
+    /// The virtual time.
+    pub now: Time,
     /// For each tick from now on.
     ends: VecDeque<Vec<(RunId, Resources)>>,
     killed: FxHashSet<u64>,
@@ -121,7 +126,8 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    pub(crate) fn adopt(&mut self, run: RunId, holds: Resources) {
+    /// Has a run that is live end some day.
+    pub fn adopt(&mut self, run: RunId, holds: Resources) {
         if !self.are_endless {
             let seed = if self.is_scattered { run.serial } else { run.task.job.0 };
             let ticks = 1000 + (seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % 10_000;
@@ -130,24 +136,24 @@ impl Runs {
         }
     }
 
-    pub(crate) fn obey(&mut self, now: Time, command: Command) -> Option<Report> {
-        let (run, status) = match command {
+    /// What an engine would report in answer.
+    pub fn obey(&mut self, now: Time, command: Command) -> Option<Report> {
+        match command {
             Command::Launch(launch) => {
                 self.adopt(launch.run, launch.resources);
-                (launch.run, RunStatus::Running { since: now })
+                Some(Report::Run { run: launch.run, status: RunStatus::Running { since: now }, receipt: None })
             }
             Command::Kill { run, .. } => {
                 self.killed.insert(run.serial);
                 self.preempted += 1;
-                (run, RunStatus::Ended(Ending { was_killed: true, ..Ending::new(now, Outcome::Signalled(15), None) }))
+                Some(killed(run, now))
             }
-            _ => return None,
-        };
-        Some(Report::Run { run, status, receipt: None })
+            _ => None,
+        }
     }
 
     /// The next runs to end, with what they held. Time passes until there are this many, or no more.
-    pub(crate) fn end(&mut self, count: usize) -> Vec<(RunId, Resources)> {
+    pub fn end(&mut self, count: usize) -> Vec<(RunId, Resources)> {
         let mut ended = Vec::new();
         while ended.len() < count
             && let Some(due) = self.ends.pop_front()
@@ -159,6 +165,12 @@ impl Runs {
     }
 }
 
-pub(crate) fn success(run: RunId, now: Time) -> Report {
+pub(crate) fn killed(run: RunId, now: Time) -> Report {
+    let ending = Ending { was_killed: true, ..Ending::new(now, Outcome::Signalled(15), None) };
+    Report::Run { run, status: RunStatus::Ended(ending), receipt: None }
+}
+
+/// The run has exited 0.
+pub fn success(run: RunId, now: Time) -> Report {
     Report::Run { run, status: RunStatus::Ended(Ending::new(now, Outcome::Exited(0), None)), receipt: None }
 }

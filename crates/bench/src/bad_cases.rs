@@ -8,13 +8,18 @@ use keirin_scheduler::{NewJob, Request};
 use serde_json::{Value, json};
 
 use crate::{
-    HOSTS,
-    common::{Target, print_row, seconds},
+    HOSTS, Options,
+    measure::{Target, print_row, seconds},
     rig::Rig,
     workload::{engine, job, success},
 };
 
-pub(crate) fn run() {
+pub(crate) fn run(options: &Options) {
+    let row = |name: &str, size, case: fn(usize) -> f64| {
+        if options.only.as_ref().is_none_or(|word| name.contains(word)) {
+            print_case(name, size, case);
+        }
+    };
     row("100,000 jobs, each a different shape", 100_000, different_shapes);
     row("a full cluster, behind 100,000 jobs that fit nowhere", 100_000, fits_nowhere);
     row("the same, behind 100,000 jobs that ask for a full zone", 100_000, full_zone);
@@ -28,7 +33,7 @@ pub(crate) fn run() {
 }
 
 /// `case` gives the seconds for each task.
-fn row(name: &str, size: usize, case: impl Fn(usize) -> f64) {
+fn print_case(name: &str, size: usize, case: impl Fn(usize) -> f64) {
     let [small, large] = [size / 10, size].map(|size| case(size) * 1e6);
     print_row(
         &format!("{name}: cost of a task, over a tenth of that"),
