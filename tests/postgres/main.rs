@@ -8,7 +8,9 @@ mod support;
 
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
-use support::{AWAIT_GO, Sandbox, postgres::Postgres};
+use support::{AWAIT_GO, Sandbox, postgres::Postgres, usage::assert_equals_the_runs};
+
+use crate::relay::{Loss, Relay};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -30,6 +32,24 @@ fn a_home_moves_to_postgres_and_back_with_its_tasks_running() {
     sandbox.ok(&format!("backup {}", elsewhere.path("backup.db").display()));
     elsewhere.ok("restore backup.db");
     assert_eq!(elsewhere.json("runs"), sandbox.json("runs"));
+    assert_equals_the_runs(&elsewhere.json("usage"), &sandbox.json("runs"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_run_counts_once_when_the_commit_that_ends_it_or_the_reply_to_that_is_lost() {
+    let (database, sandbox) = (Postgres::up(), Sandbox::new());
+    let relay = Relay::to(&database.url);
+    sandbox.configure(&format!("{}\nstore: {}", sandbox.read("home/config.yaml"), relay.url));
+    sandbox.ok("submit -n 100000 -- sleep 0.2");
+    for loss in [Loss::Commit, Loss::Reply, Loss::Reply, Loss::Commit] {
+        // Only a row of recent usage has a pool just before a list of runs.
+        relay.lose_with(loss, r#""pool":"/default"},[["#);
+    }
+    support::until("the server to lead again", || sandbox.http("GET /healthz", "", "").0 == 200);
+    sandbox.ok("kill 1");
+    sandbox.keirin("wait 1").exits(1);
+    assert_equals_the_runs(&sandbox.json("usage"), &sandbox.json("runs"));
 }
 
 /// Letters that PostgreSQL cannot compress, so that they take their whole length in an index.
@@ -69,5 +89,7 @@ fn the_longest_and_oddest_inputs_fail_no_commit_even_in_a_database_of_another_en
     sandbox.ok("wait 1");
     sandbox.crash_server();
     assert_eq!(sandbox.json("status 1")["labels"], json!({odd: odd}));
+    let (_, usage) = sandbox.http("GET /v1/usage?by=label:%00%E7%AB%B6%E8%BC%AA%F0%9F%9A%B4", "", "");
+    assert_eq!(usage.parse::<serde_json::Value>().unwrap()["items"][0]["key"], odd);
     assert!(!sandbox.read("home/server.log").contains("ERROR"));
 }

@@ -16,9 +16,12 @@ pub(crate) enum Loss {
     Reply,
 }
 
+/// With some text that the commit must have.
+type NextLoss = Mutex<Option<(Loss, &'static str)>>;
+
 pub(crate) struct Relay {
     pub(crate) url: String,
-    next_loss: Arc<Mutex<Option<Loss>>>,
+    next_loss: Arc<NextLoss>,
 }
 
 impl Relay {
@@ -41,21 +44,26 @@ impl Relay {
 
     /// Returns once it has happened, to a commit that stores a new job.
     pub(crate) fn lose(&self, loss: Loss) {
-        *self.next_loss.lock().unwrap() = Some(loss);
+        self.lose_with(loss, "\"command\"");
+    }
+
+    /// The same for a commit that has this text.
+    pub(crate) fn lose_with(&self, loss: Loss, text: &'static str) {
+        *self.next_loss.lock().unwrap() = Some((loss, text));
         until("a commit to be cut off", || self.next_loss.lock().unwrap().is_none());
     }
 }
 
-fn carry(mut server: &TcpStream, mut database: &TcpStream, next_loss: &Mutex<Option<Loss>>) {
+fn carry(mut server: &TcpStream, mut database: &TcpStream, next_loss: &NextLoss) {
     [server, database].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
     thread::scope(|threads| {
         threads.spawn(move || (io::copy(&mut database, &mut server), server.shutdown(Shutdown::Both)));
-        let (mut buffer, mut has_job) = (vec![0; 1 << 16], false);
+        let (mut buffer, mut is_wanted) = (vec![0; 1 << 16], false);
         while let Ok(length @ 1..) = server.read(&mut buffer) {
             let text = String::from_utf8_lossy(&buffer[..length]);
-            has_job |= text.contains("\"command\"");
-            let loss = if text.contains("COMMIT") && std::mem::take(&mut has_job) {
-                next_loss.lock().unwrap().take()
+            is_wanted |= next_loss.lock().unwrap().is_some_and(|(_, wanted)| text.contains(wanted));
+            let loss = if text.contains("COMMIT") && std::mem::take(&mut is_wanted) {
+                next_loss.lock().unwrap().take().map(|(loss, _)| loss)
             } else {
                 None
             };

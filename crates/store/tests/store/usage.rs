@@ -264,10 +264,10 @@ pub(crate) fn a_burst_keeps_its_minutes_and_no_label_is_too_long_or_too_many(dat
         String::from_iter((0..length).map(|_| random.random_range(characters.clone())))
     };
     let (key, value) = (text(5000, '!'..'='), text(5000, '\u{10000}'..'\u{20000}'));
-    let pool = String::from_iter((0..34).map(|_| format!("/{}", text(59, 'a'..'z'))));
+    let pool = String::from_iter((0..34).map(|_| format!("/{}", text(59, '0'..':'))));
     let mut labels = BTreeMap::from_iter((0..1000).map(|number| (format!("z{number}"), text(300, '!'..'~'))));
     labels.insert(key.clone(), value.clone());
-    let job = add_job(&mut changes, &text(200, 'a'..'z'), json!({"pool": pool, "labels": labels}), None);
+    let job = add_job(&mut changes, &text(200, '0'..':'), json!({"pool": pool, "labels": labels}), None);
     for index in 0..30_000 {
         let run = add_run(&mut changes, TaskId { job, index }, CORE, Time(START + 10 * MINUTE));
         end_run(run, Time(START + 12 * MINUTE), None);
