@@ -55,6 +55,7 @@ pub(crate) fn build(
                     elsewhere,
                     logs: output(&its_home),
                     starter: starter.clone(),
+                    users: None,
                     peaks: Default::default(),
                 })
             }

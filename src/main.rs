@@ -96,6 +96,10 @@ fn main() -> ExitCode {
         print::note(format_args!("keirin: {}", keirin_engine_local::enter(env::args_os().skip(2))));
         return 126.into();
     }
+    if env::args_os().nth(1).is_some_and(|word| word == keirin_engine_local::AS_USER) {
+        let done = keirin_engine_local::as_user(env::args_os().nth(2).unwrap_or_default());
+        return done.inspect_err(|error| print::note(error)).map_or(126.into(), |()| ExitCode::SUCCESS);
+    }
     let Cli { command, global } = Cli::parse();
     let global = &global;
     // A server or a task must not hold on to a lock or a pipe of whoever happened to start it.

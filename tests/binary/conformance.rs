@@ -29,6 +29,7 @@ async fn the_local_engine_keeps_the_contract() {
         enforces_limits: false,
         elsewhere: None,
         starter: Starter::Child { program: KEIRIN.into(), open_files: getrlimit(Resource::Nofile) },
+        users: None,
         peaks: Default::default(),
     };
     keirin_engine::conformance::check(Arc::new(engine)).await;

@@ -14,9 +14,11 @@ use rustix::{
     },
 };
 
-const ROOM: usize = rustix::cmsg_space!(ScmRights(2));
+/// An order to a launcher has the most: three, and two for each of three cgroups.
+const MOST_FILES: usize = 9;
+const ROOM: usize = rustix::cmsg_space!(ScmRights(MOST_FILES));
 
-/// At most two files.
+/// At most [`MOST_FILES`] files.
 pub(crate) fn send(socket: impl AsFd, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
     let mut room = [MaybeUninit::uninit(); ROOM];
     let mut control = SendAncillaryBuffer::new(&mut room);

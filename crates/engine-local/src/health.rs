@@ -1,27 +1,33 @@
 //! Health checks. The server makes them, since the tasks are on its own machine.
+//!
+//! For another user's run, a process of that user's does.
 
 use std::{
     collections::HashMap,
     net::Ipv4Addr,
-    process::Stdio,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::ExitStatus,
+    sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
 use keirin_engine::{Reporter, http_client, root_cause};
 use keirin_model::{
-    HealthCheck, RunId,
+    HealthCheck, RunId, UnixUser,
     engine::{Launch, Report, RunStatus},
     record::Health,
 };
 use rustix::process::{Pid, Signal, kill_process_group};
+use serde::{Deserialize, Serialize};
 use tokio::{
     net::TcpStream,
-    process::Command,
+    process::{Child, Command},
     task::JoinHandle,
     time::{Instant, sleep_until, timeout},
 };
 
-use crate::{LocalEngine, protocol::Template};
+use crate::{LocalEngine, protocol::Template, user::Errand};
 
 /// Until its first pass a run is looked at often, so that a rollout waits no longer than it must.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -30,6 +36,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 pub(crate) struct Checks {
     reports: Reporter,
     by_run: HashMap<RunId, Watcher>,
+    /// Of other users' runs. The runner names them once a run has started, which may be before its checks begin, or after.
+    cgroups: HashMap<RunId, Arc<OnceLock<Vec<PathBuf>>>>,
 }
 
 struct Watcher(JoinHandle<()>);
@@ -40,15 +48,22 @@ impl Drop for Watcher {
     }
 }
 
-enum Probe {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Probe {
     Http(String),
     Tcp(u16),
-    Command(Template),
+    Command(Box<Template>),
+}
+
+/// A probe, and who makes it.
+enum Prober {
+    Server(Probe),
+    User { probe: Probe, user: UnixUser, cgroups: Arc<OnceLock<Vec<PathBuf>>> },
 }
 
 impl Checks {
     pub(crate) fn new(reports: Reporter) -> Self {
-        Self { reports, by_run: HashMap::new() }
+        Self { reports, by_run: HashMap::new(), cgroups: HashMap::new() }
     }
 
     pub(crate) fn begin(&mut self, engine: &LocalEngine, launch: &Launch, gpus: &[String], has_grace: bool) {
@@ -57,8 +72,13 @@ impl Checks {
         let probe = match (&check.http, &check.tcp, &check.command) {
             (Some(http), ..) => Probe::Http(format!("http://127.0.0.1:{}{}", port(&http.port), http.path)),
             (_, Some(tcp), _) => Probe::Tcp(port(&tcp.port)),
-            (.., Some(command)) => Probe::Command(engine.check_template(launch, command, gpus)),
+            (.., Some(command)) => Probe::Command(engine.check_template(launch, command, gpus).into()),
             (None, None, None) => return,
+        };
+        let probe = match launch.job.submitter.user.clone() {
+            Some(user) => Prober::User { probe, user, cgroups: self.cgroups.entry(launch.run).or_default().clone() },
+            None if engine.wrong_user(launch).is_some() => return,
+            None => Prober::Server(probe),
         };
         self.by_run.insert(
             launch.run,
@@ -66,13 +86,20 @@ impl Checks {
         );
     }
 
+    pub(crate) fn note_cgroups(&mut self, run: RunId, cgroups: Vec<PathBuf>) {
+        if !cgroups.is_empty() {
+            self.cgroups.entry(run).or_default().get_or_init(|| cgroups);
+        }
+    }
+
     pub(crate) fn end(&mut self, run: RunId) {
+        self.cgroups.remove(&run);
         self.by_run.remove(&run);
     }
 }
 
 /// Reports each failure, and the first of each series of passes.
-async fn watch(run: RunId, check: HealthCheck, probe: Probe, has_grace: bool, reports: Reporter) {
+async fn watch(run: RunId, check: HealthCheck, probe: Prober, has_grace: bool, reports: Reporter) {
     let (began, interval) = (Instant::now(), Duration::from(check.interval));
     let grace = if has_grace { interval.max(check.grace.into()) } else { Duration::ZERO };
     let (mut next, mut was_healthy, mut failures) = (began + FIRST_PAUSE, None, 0);
@@ -94,8 +121,31 @@ async fn watch(run: RunId, check: HealthCheck, probe: Probe, has_grace: bool, re
     }
 }
 
-impl Probe {
+impl Prober {
     async fn ask(&self) -> Result<(), String> {
+        let (probe, user, cgroups) = match self {
+            Self::Server(probe) => return probe.ask().await,
+            Self::User { probe, user, cgroups } => (probe, user, cgroups),
+        };
+        let done = match probe.clone() {
+            // The user's own code runs within the run's limits, and whatever it leaves behind ends with the run.
+            Probe::Command(template) => {
+                Errand::Exec(template).run_as(user, cgroups.get().ok_or("its run has not started")?).await
+            }
+            probe => Errand::Probe(probe).run_as(user, &[]).await,
+        };
+        let done = done.map_err(|error| format!("cannot start its check: {error}"))?;
+        done.cause.map_or_else(|| verdict(done.status), Err)
+    }
+}
+
+fn verdict(status: ExitStatus) -> Result<(), String> {
+    if status.success() { Ok(()) } else { Err(format!("its command ended with {status}")) }
+}
+
+impl Probe {
+    /// As this process's own user.
+    pub(crate) async fn ask(&self) -> Result<(), String> {
         match self {
             Self::Http(url) => {
                 let client = http_client().build();
@@ -109,23 +159,26 @@ impl Probe {
                 .await
                 .map(drop)
                 .map_err(|error| format!("port {port}: {error}")),
-            Self::Command(Template { argv, folder, env, .. }) => {
-                let mut command = Command::new(&argv[0]);
-                command.args(&argv[1..]).current_dir(folder).env_clear().envs(env).process_group(0);
-                let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+            Self::Command(template) => {
+                let mut command = template.quiet_command();
+                command.process_group(0);
+                let child = Command::from(command).spawn();
                 let mut child = child.map_err(|error| format!("cannot start its command: {error}"))?;
-                let _group = Group(child.id().and_then(|pid| Pid::from_raw(pid as i32)));
-                match child.wait().await.map_err(|error| error.to_string())? {
-                    status if status.success() => Ok(()),
-                    status => Err(format!("its command ended with {status}")),
-                }
+                let _group = Group::of(&child);
+                verdict(child.wait().await.map_err(|error| error.to_string())?)
             }
         }
     }
 }
 
 /// A command's processes, none of which outlives its check.
-struct Group(Option<Pid>);
+pub(crate) struct Group(Option<Pid>);
+
+impl Group {
+    pub(crate) fn of(leader: &Child) -> Self {
+        Self(leader.id().and_then(|pid| Pid::from_raw(pid as i32)))
+    }
+}
 
 impl Drop for Group {
     fn drop(&mut self) {

@@ -14,11 +14,13 @@ mod host;
 mod machine;
 mod ports;
 mod protocol;
+mod run_folder;
 mod secret_files;
 mod session;
 mod socket;
 mod starter;
 mod task;
+mod user;
 mod volumes;
 
 use std::{
@@ -43,6 +45,7 @@ pub use machine::machine_resources;
 pub use protocol::{RUN_VARIABLE, RUNNER_VARIABLE};
 pub use socket::SocketPath;
 pub use starter::{Starter, become_runner};
+pub use user::{AS_USER, Users, UsersFolder, as_user};
 
 use crate::session::{Closed, Session};
 
@@ -72,6 +75,8 @@ pub struct LocalEngine {
     pub logs: OutputFolder,
     /// How its runner is started.
     pub starter: Starter,
+    /// With this, it runs each task as its submitter. The server must be root.
+    pub users: Option<Users>,
     /// The most memory that each task's live run has had so far. It starts empty.
     pub peaks: Mutex<HashMap<TaskId, u64>>,
 }

@@ -3,12 +3,19 @@
 //! A new server may find an old runner, so these forms only ever gain optional keys, and a new kind of request
 //! goes only to a runner that has said that it knows it.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
 
-use keirin_model::{Duration, Size, Time, engine::Ending};
+use keirin_model::{Duration, Size, Time, UnixUser, engine::Ending};
 use serde::{Deserialize, Serialize};
 
-use crate::cgroup::{Enforcement, Limits};
+use crate::{
+    cgroup::{Enforcement, Limits},
+    secret_files::Link,
+};
 
 /// In the runner's folder.
 pub(crate) const SOCKET: &str = "runner.sock";
@@ -24,7 +31,7 @@ pub const RUN_VARIABLE: &str = "KEIRIN_RUN";
 pub const RUNNER_VARIABLE: &str = "KEIRIN_RUNNER";
 
 /// What all the tasks of a job have in common.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Template {
     pub(crate) argv: Vec<String>,
     pub(crate) folder: PathBuf,
@@ -42,13 +49,30 @@ pub(crate) struct Template {
     /// For when the runner itself is told to end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) kill_grace: Option<Duration>,
+    /// Who it runs as, if not the runner's own user. An older runner would pass over this key, so it is sent only to
+    /// one that `switches_users`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<UnixUser>,
+    /// For that user to make before it starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) links: Vec<Link>,
+}
+
+impl Template {
+    /// For a process that is no run, and whose output nobody reads. It runs as this process's own user.
+    pub(crate) fn quiet_command(&self) -> Command {
+        let mut command = Command::new(self.argv.first().map_or("", String::as_str));
+        command.args(self.argv.iter().skip(1)).current_dir(&self.folder).env_clear().envs(&self.env);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
     /// For the launches that follow.
-    Prepare(Template),
+    Prepare(Box<Template>),
     /// Ignored if the runner has the run already.
     Launch {
         run: String,
@@ -79,6 +103,8 @@ pub(crate) enum Notice {
         after_crash: bool,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         answers_pings: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        switches_users: bool,
         /// `None` if it has left cgroups alone.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         enforcement: Option<Enforcement>,
@@ -90,6 +116,9 @@ pub(crate) enum Notice {
         since: Time,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         peak_memory: Option<u64>,
+        /// Of another user's run, for its health checks to join.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        cgroups: Vec<PathBuf>,
     },
     Ended {
         run: String,

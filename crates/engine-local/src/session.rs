@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs, io,
+    io,
     time::{self, SystemTime},
 };
 
@@ -25,7 +25,6 @@ use crate::{
     health::Checks,
     host::Host,
     protocol::{self, Notice, Request},
-    secret_files,
 };
 
 /// How often the runner is pinged while it has work, and ports that others held are tried again.
@@ -46,6 +45,7 @@ pub(crate) struct Session<'a> {
     host: Host<'a>,
     after_crash: bool,
     answers_pings: bool,
+    switches_users: bool,
     outgoing: Vec<u8>,
     /// The job, the version and the override whose template the runner has.
     prepared: Option<(JobId, u32, Option<TaskSpan>)>,
@@ -66,6 +66,7 @@ impl<'a> Session<'a> {
             host: Host::new(engine, connection.enforcement.take()),
             after_crash: connection.after_crash,
             answers_pings: connection.answers_pings,
+            switches_users: connection.switches_users,
             outgoing: Vec::new(),
             prepared: None,
             checks: Checks::new(link.reports.clone()),
@@ -153,11 +154,7 @@ impl<'a> Session<'a> {
             Command::Shutdown(run) => self.obey(Command::Kill { run, grace: Duration::ZERO }),
             Command::Acknowledge(receipt) => {
                 if let Some(run) = self.unacknowledged.remove(&receipt) {
-                    let folder = self.engine.run_folder(run);
-                    if folder.exists() {
-                        secret_files::withdraw(&self.engine.secrets, &folder);
-                        let _ = fs::remove_dir_all(folder);
-                    }
+                    self.engine.clear_run_folder(run);
                     self.request(&Request::Forget { run: self.engine.cluster.run_name(run) });
                 }
             }
@@ -188,6 +185,13 @@ impl<'a> Session<'a> {
     }
 
     fn launch(&mut self, launch: &Launch) {
+        if let Some(cause) = self.engine.wrong_user(launch) {
+            return self.end_unlaunched(launch.run, Outcome::StartFailed(126), cause);
+        }
+        if launch.job.submitter.user.is_some() && !self.switches_users {
+            let cause = "its runner is of a release that cannot switch users; once no task runs, restart the server";
+            return self.end_unlaunched(launch.run, Outcome::Refused, cause.to_owned());
+        }
         let gpus = match self.engine.gpus.hold(launch) {
             Ok(gpus) => gpus,
             Err(error) => return self.end_unlaunched(launch.run, Outcome::Refused, error.to_string()),
@@ -203,8 +207,8 @@ impl<'a> Session<'a> {
         let kind = (job.id, job.version, job.spec.override_of(launch.run.task.index).map(|(&span, _)| span));
         let variables = if container.is_some() { Vec::new() } else { self.engine.variables(launch, &gpus) };
         if self.prepared.replace(kind) != Some(kind) || launch.volumes.is_some() || container.is_some() {
-            let template = container.unwrap_or_else(|| self.engine.limited_template(launch, self.host.enforcement()));
-            self.request(&Request::Prepare(self.engine.with_care_of(launch, template)));
+            let template = self.engine.run_template(launch, container, self.host.enforcement());
+            self.request(&Request::Prepare(Box::new(template)));
         }
         let run = self.engine.cluster.run_name(launch.run);
         self.request(&Request::Launch { run, variables, output: self.engine.logs.stem(launch.run) });
@@ -221,8 +225,9 @@ impl<'a> Session<'a> {
         let cluster = self.engine.cluster;
         match notice {
             Notice::Hello { .. } | Notice::Pong => None,
-            Notice::Running { run, since, peak_memory } => {
+            Notice::Running { run, since, peak_memory, cgroups } => {
                 let run = cluster.parse_run_name(&run)?;
+                self.checks.note_cgroups(run, cgroups);
                 // Of a container, what is measured is podman.
                 if let Some(bytes) = peak_memory.filter(|_| !self.engine.run_folder(run).join(container::MARK).exists())
                 {
@@ -244,12 +249,12 @@ impl<'a> Session<'a> {
                 self.running.remove(&run);
                 self.engine.peaks().remove(&run.task);
                 self.unacknowledged.insert(Receipt::of_end(run), run);
-                let folder = self.engine.run_folder(run);
-                if !folder.join(container::MARK).exists() {
+                if !self.engine.run_folder(run).join(container::MARK).exists() {
                     self.engine.gpus.release(run);
                     return Some(report_of_end(run, ending));
                 }
-                self.late_ends.spawn(async move { (run, container::clear_up(folder, name, ending).await) });
+                let cleared_up = self.engine.clear_up_container(run, ending);
+                self.late_ends.spawn(async move { (run, cleared_up.await) });
                 None
             }
         }

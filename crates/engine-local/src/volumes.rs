@@ -1,27 +1,43 @@
 //! A task with volumes has a folder of its own, which holds them.
 
-use std::{fs, io, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use keirin_engine::Reporter;
-use keirin_model::{engine::Report, record::Volumes};
+use keirin_model::{UnixUser, engine::Report, record::Volumes};
 
-use crate::LocalEngine;
+use crate::{LocalEngine, UsersFolder};
 
 impl LocalEngine {
     pub(crate) fn volume_folder(&self, volumes: &Volumes) -> PathBuf {
-        self.folder.join("volumes").join(volumes.id())
+        match self.users.as_ref().filter(|_| volumes.owner.is_some()) {
+            Some(users) => users.folder.volumes().join(volumes.id()),
+            None => self.folder.join("volumes").join(volumes.id()),
+        }
     }
 
     /// Data that has gone missing is not replaced by an empty folder: the run then fails to start, and says so.
-    pub(crate) fn make_volumes(&self, volumes: &Volumes) -> io::Result<()> {
-        let mut missing = volumes.specs.iter().filter(|_| !volumes.are_made);
-        missing.try_for_each(|volume| fs::create_dir_all(self.volume_folder(volumes).join(&volume.path)))
+    pub(crate) fn make_volumes(&self, volumes: &Volumes, user: Option<&UnixUser>) -> io::Result<()> {
+        let fill =
+            |folder: &Path| volumes.specs.iter().try_for_each(|volume| fs::create_dir_all(folder.join(&volume.path)));
+        match user {
+            _ if volumes.are_made => Ok(()),
+            Some(user) => UsersFolder::hand_over(&self.volume_folder(volumes), user, fill),
+            None => fill(&self.volume_folder(volumes)),
+        }
     }
 
     pub(crate) fn delete_volumes(&self, volumes: Volumes, reports: Reporter) {
-        let folder = self.volume_folder(&volumes);
+        let (folder, has_users) = (self.volume_folder(&volumes), self.users.is_some());
         tokio::spawn(async move {
-            match tokio::fs::remove_dir_all(&folder).await {
+            let deleted = match volumes.owner {
+                Some(_) if has_users => UsersFolder::delete(&folder).await,
+                Some(_) => Err(io::Error::other("they are a user's, and the config has no `multi_user`")),
+                None => tokio::fs::remove_dir_all(&folder).await,
+            };
+            match deleted {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => tracing::warn!(
                     "cannot delete {}: {error}; put that right, and delete the volumes again",
                     folder.display()

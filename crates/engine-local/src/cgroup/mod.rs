@@ -1,6 +1,7 @@
 //! Holding a run to its CPU and memory, in a cgroup of its own beside the runner's.
 
 mod delegation;
+mod fence;
 mod own;
 
 use std::{
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     delegation::{END_SIGNAL, Enforcement},
+    fence::{Fences, bring_back, processes_in},
     own::memory_limit,
 };
 
@@ -39,24 +41,33 @@ pub(crate) struct Limits {
 
 /// Dropping it removes it, if its processes are gone.
 #[derive(Default)]
-pub(crate) struct Cgroup(Vec<PathBuf>);
+pub(crate) struct Cgroup {
+    /// One for each hierarchy that it is in. A fence comes first.
+    folders: Vec<PathBuf>,
+    /// As it was when it was closed.
+    ran_out_of_memory: bool,
+}
 
 impl Limits {
+    fn are_second_version(&self) -> bool {
+        self.parents.cpu == self.parents.memory
+    }
+
     /// Whether a run can be started [`from_within`], which is far quicker than through [`enter`]. The thread that does
     /// it is held to these limits for that moment, so they must leave it something.
     pub(crate) fn admit_a_thread(&self) -> bool {
-        self.parents.cpu != self.parents.memory
+        !self.are_second_version()
             && self.cpu.is_none_or(|cpu| cpu >= 100)
             && self.memory.is_none_or(|bytes| bytes >= 16 << 20)
     }
 
     pub(crate) fn create(&self, run: &str) -> io::Result<Cgroup> {
-        let (mut made, is_second_version) = (Cgroup::default(), self.parents.cpu == self.parents.memory);
+        let (mut made, is_second_version) = (Cgroup::default(), self.are_second_version());
         let mut set = |parent: &Path, file: &str, value: u64| {
             let folder = parent.join(format!("{PREFIX}{run}"));
-            if !made.0.contains(&folder) {
+            if !made.folders.contains(&folder) {
                 fs::create_dir_all(&folder)?;
-                made.0.push(folder.clone());
+                made.folders.push(folder.clone());
             }
             write_setting(&folder.join(file), &value.to_string())
         };
@@ -97,28 +108,31 @@ impl Cgroup {
     }
 
     pub(crate) fn folders(&self) -> &[PathBuf] {
-        &self.0
+        &self.folders
     }
 
     /// Whether the kernel has killed any of its processes for want of memory.
     pub(crate) fn ran_out_of_memory(&self) -> bool {
-        let files =
-            self.0.iter().flat_map(|folder| ["memory.events", "memory.oom_control"].map(|file| folder.join(file)));
-        files
-            .filter_map(|path| fs::read_to_string(path).ok())
-            .any(|counts| counts.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0")))
+        let files = self
+            .folders
+            .iter()
+            .flat_map(|folder| ["memory.events", "memory.oom_control"].map(|file| folder.join(file)));
+        self.ran_out_of_memory
+            || files.filter_map(|path| fs::read_to_string(path).ok()).any(|counts| {
+                counts.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+            })
     }
 }
 
 impl From<Vec<PathBuf>> for Cgroup {
     fn from(folders: Vec<PathBuf>) -> Self {
-        Self(folders)
+        Self { folders, ran_out_of_memory: false }
     }
 }
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        self.0.iter().for_each(|folder| _ = fs::remove_dir(folder));
+        self.folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
     }
 }
 
@@ -133,6 +147,12 @@ pub(crate) fn from_within<T>(cgroups: &[PathBuf], work: impl FnOnce() -> io::Res
     done
 }
 
+/// Moves this process into a cgroup.
+pub(crate) fn join(folder: &Path) -> io::Result<()> {
+    write_setting(&folder.join("cgroup.procs"), "0")
+        .map_err(|error| io::Error::other(format!("cannot join {}: {error}", folder.display())))
+}
+
 /// The first argument of a process that is to call [`enter`].
 pub const ENTER: &str = "enter";
 
@@ -140,8 +160,8 @@ pub const ENTER: &str = "enter";
 /// `arguments` are the cgroups, `--`, the program's path, and its own arguments from the zeroth on.
 pub fn enter(mut arguments: impl Iterator<Item = OsString>) -> io::Error {
     for folder in arguments.by_ref().take_while(|argument| argument != "--").map(PathBuf::from) {
-        if let Err(error) = write_setting(&folder.join("cgroup.procs"), "0") {
-            return io::Error::other(format!("cannot join {}: {error}", folder.display()));
+        if let Err(error) = join(&folder) {
+            return error;
         }
     }
     let (program, name) = (arguments.next().unwrap_or_default(), arguments.next().unwrap_or_default());

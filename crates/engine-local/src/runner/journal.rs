@@ -20,11 +20,15 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::processes::{self, Table};
-use crate::protocol::{self, JOURNAL, RUN_VARIABLE, RUNNER_VARIABLE};
+use crate::{
+    cgroup::{self, Cgroup},
+    protocol::{self, JOURNAL, RUN_VARIABLE, RUNNER_VARIABLE},
+};
 
 /// A run's first process. The moment of its birth tells it from a later one with the same number.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Leader {
+    /// 0 for another user's run that was only ordered. Its cgroups tell which processes it has.
     pub(super) pid: i32,
     pub(super) born: RangeInclusive<u64>,
     pub(super) since: Time,
@@ -119,7 +123,7 @@ impl Journal {
             kill_runs(folder, &leaders.keys().cloned().collect());
         }
 
-        leaders.values().for_each(|leader| drop(crate::cgroup::Cgroup::from(leader.cgroups.clone())));
+        leaders.values().for_each(|leader| drop(Cgroup::from(leader.cgroups.clone())));
         let cause = if same_boot { "its runner died, so it was killed" } else { "the machine restarted" };
         let lost = Ending::new(SystemTime::now().into(), Outcome::Lost, Some(cause.to_owned()));
         ends.extend(
@@ -133,10 +137,10 @@ fn boot_id() -> String {
     procfs::sys::kernel::random::boot_id().unwrap_or_default()
 }
 
-/// Kills these leaders' groups, our children and all that carries the mark of the runner in `folder`.
+/// Kills these leaders' groups and cgroups, our children and all that carries the mark of the runner in `folder`.
 /// Only a parent learns how a process ends, so another runner's cannot be taken over.
 pub(super) fn kill_all(folder: &Path, leaders: &[&Leader]) {
-    let own = rustix::process::getpid().as_raw_pid();
+    let own = processes::own_id();
     kill_families(|table| {
         let is_alive = |leader: &&&Leader| {
             table.processes.get(&leader.pid).is_some_and(|stat| leader.born.contains(&stat.starttime))
@@ -146,7 +150,8 @@ pub(super) fn kill_all(folder: &Path, leaders: &[&Leader]) {
             |pid| processes::variable(pid, RUNNER_VARIABLE).is_some_and(|marker| Path::new(&marker) == folder);
         let roots = table.processes.values();
         let roots = roots.filter(|stat| groups.contains(&stat.pgrp) || stat.ppid == own || is_marked(stat.pid));
-        roots.map(|stat| stat.pid).collect()
+        let fenced = leaders.iter().filter_map(|leader| leader.cgroups.first());
+        roots.map(|stat| stat.pid).chain(fenced.flat_map(|folder| cgroup::processes_in(folder))).collect()
     });
 }
 
@@ -166,7 +171,7 @@ pub(super) fn kill_runs(folder: &Path, runs: &BTreeSet<String>) {
 
 fn kill_families(roots: impl Fn(&Table) -> Vec<i32>) {
     let give_up = Instant::now() + Duration::from_secs(10);
-    let own = rustix::process::getpid().as_raw_pid();
+    let own = processes::own_id();
     while Instant::now() < give_up {
         let table = Table::read();
         let mut survivors = table.families(roots(&table));

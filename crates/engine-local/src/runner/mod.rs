@@ -4,6 +4,8 @@
 
 mod folder;
 mod journal;
+pub(crate) mod launcher;
+mod launchers;
 mod memory;
 mod output;
 mod peer;
@@ -13,6 +15,7 @@ mod signals;
 mod spawn;
 mod spawner;
 mod stopping;
+mod users;
 
 use std::{
     env, io,
@@ -31,7 +34,9 @@ use rustix::{
 };
 
 pub use self::journal::has_live_runs;
-use self::{folder::Folder, memory::Meter, peer::Peer, runs::Runs, signals::Signals, spawner::Spawner};
+use self::{
+    folder::Folder, launchers::Launchers, memory::Meter, peer::Peer, runs::Runs, signals::Signals, spawner::Spawner,
+};
 use crate::{
     cgroup::Enforcement,
     protocol::{NO_LIMITS_VARIABLE, Notice},
@@ -41,8 +46,9 @@ const LISTENER: u64 = 0;
 const SERVER: u64 = 1;
 const SIGNALS: u64 = 2;
 const SPAWNER: u64 = 3;
+const LAUNCHERS: u64 = 4;
 /// Runs take the numbers from here on, four each.
-const FIRST_RUN: u64 = 4;
+const FIRST_RUN: u64 = 8;
 
 /// Serves the listening socket that is its standard input, until it has nothing left to do.
 pub fn run(folder: &Path) -> io::Result<()> {
@@ -58,8 +64,10 @@ pub fn run(folder: &Path) -> io::Result<()> {
     watch(&poller, &listener, LISTENER)?;
     watch(&poller, &signals, SIGNALS)?;
     watch(&poller, &spawner, SPAWNER)?;
+    let launchers = Launchers::new()?;
+    watch(&poller, &launchers, LAUNCHERS)?;
 
-    let (mut runs, mut after_crash) = Runs::recover(Folder::open(folder)?, &poller, spawner, meter);
+    let (mut runs, mut after_crash) = Runs::recover(Folder::open(folder)?, &poller, spawner, launchers, meter);
     let mut server: Option<Peer> = None;
     let mut ready = Vec::with_capacity(256);
     loop {
@@ -92,7 +100,12 @@ pub fn run(folder: &Path) -> io::Result<()> {
                     let Ok(peer) = Peer::accept(&listener, &poller) else { continue };
                     server = Some(peer);
                     let after_crash = std::mem::take(&mut after_crash);
-                    runs.greet(Notice::Hello { after_crash, answers_pings: true, enforcement: enforcement.clone() });
+                    runs.greet(Notice::Hello {
+                        after_crash,
+                        answers_pings: true,
+                        switches_users: true,
+                        enforcement: enforcement.clone(),
+                    });
                 }
                 SERVER => match server.as_mut().map(Peer::receive) {
                     Some(Ok(requests)) => requests.into_iter().for_each(|request| runs.obey(request)),
@@ -103,6 +116,7 @@ pub fn run(folder: &Path) -> io::Result<()> {
                     runs.reap_orphans();
                 }
                 SPAWNER => runs.take_start_if_due(),
+                LAUNCHERS => runs.hear_launchers(),
                 run => runs.attend(run),
             }
         }

@@ -10,10 +10,13 @@ use std::{
 };
 
 use keirin_model::{Duration, Usage, engine::Outcome};
-use nix::sys::wait::WaitPidFlag;
+use nix::{
+    errno::Errno,
+    sys::wait::{Id, WaitPidFlag, waitid},
+};
 use procfs::process::{Process, Stat};
 use rustix::{
-    process::{Pid, PidfdFlags, Signal, WaitOptions},
+    process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions},
     time::{ClockId, clock_gettime},
 };
 
@@ -40,7 +43,7 @@ fn children_of_thread(thread: &Path) -> Vec<i32> {
 pub(super) fn adopted() -> Vec<i32> {
     match *LISTS_CHILDREN {
         true => children_of_thread(Path::new("/proc/thread-self")),
-        false => Table::read().children.remove(&rustix::process::getpid().as_raw_pid()).unwrap_or_default(),
+        false => Table::read().children.remove(&own_id()).unwrap_or_default(),
     }
 }
 
@@ -75,10 +78,23 @@ pub(super) fn reap(pid: i32) -> Option<(Outcome, Option<Usage>)> {
     Some((outcome.unwrap_or(Outcome::Lost), Some(Usage { peak_memory: rusage.maxrss, cpu_time })))
 }
 
-/// One of the calling thread's own children that has ended.
-pub(super) fn reap_orphan() -> Option<i32> {
-    let this_thread_only = WaitOptions::from_bits_retain(WaitPidFlag::__WNOTHREAD.bits() as u32);
-    Some(rustix::process::wait(WaitOptions::NOHANG | this_thread_only).ok()??.0.as_raw_pid())
+/// A child of the main thread, which must be the caller, that has ended. It is given again until it is reaped.
+pub(super) fn ended_child() -> Option<i32> {
+    let only_look = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WNOTHREAD;
+    let has_ended = |pid| {
+        let options = WaitIdOptions::from_bits_retain(only_look.bits() as u32);
+        rustix::process::waitid(WaitId::Pid(pid), options).is_ok_and(|status| status.is_some())
+    };
+    match waitid(Id::All, only_look) {
+        Ok(status) => status.pid().map(|pid| pid.as_raw()),
+        // A real-time signal has ended it, and nix has no name for those.
+        Err(Errno::EINVAL) => adopted().into_iter().find(|&pid| Pid::from_raw(pid).is_some_and(has_ended)),
+        Err(_) => None,
+    }
+}
+
+pub(super) fn own_id() -> i32 {
+    rustix::process::getpid().as_raw_pid()
 }
 
 /// Ends a leader that has just been started, and that we cannot watch.

@@ -21,6 +21,7 @@ use super::{
     FIRST_RUN,
     folder::Folder,
     journal::{self, Entry, Journal, Leader},
+    launchers::Launchers,
     memory::{Gauge, Meter},
     output::Output,
     processes, spawn,
@@ -29,7 +30,7 @@ use super::{
     watch,
 };
 use crate::{
-    cgroup::Cgroup,
+    cgroup::{Cgroup, Fences},
     protocol::{Notice, RUN_VARIABLE, RUNNER_VARIABLE, Request, Template},
 };
 
@@ -46,9 +47,23 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 pub(super) type Key = u64;
 const EXIT: u64 = 2;
 
+/// Whose child a run's leader is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Parent {
+    /// The run is of the runner's own user.
+    Spawner,
+    /// It is another user's, and the launcher with this id reports its start and its exit.
+    Launcher(i32),
+    /// It is another user's, and its launcher has exited.
+    Adopted,
+}
+
 pub(super) struct Run {
     pub(super) name: String,
     pub(super) leader: Leader,
+    pub(super) parent: Parent,
+    /// Why its launcher could not start it.
+    pub(super) failure: Option<String>,
     pub(super) outputs: [Output; 2],
     /// How its leader ended. The run lasts until the rest of its processes have too.
     pub(super) exit: Option<Outcome>,
@@ -57,24 +72,39 @@ pub(super) struct Run {
     pub(super) gauge: Arc<Gauge>,
     /// It is readable once the leader has ended.
     exit_watch: Option<OwnedFd>,
-    cgroup: Cgroup,
+    pub(super) cgroup: Cgroup,
     /// Of its leader, and of all that it waited for.
     usage: Option<Usage>,
 }
 
 impl Run {
+    pub(super) fn has_started(&self) -> bool {
+        self.leader.pid != 0
+    }
+
+    /// Whether it is another user's, and so is whatever its cgroup holds.
+    pub(super) fn is_fenced(&self) -> bool {
+        self.parent != Parent::Spawner
+    }
+
+    /// Its leader's id, while that is our own child. Once the leader is reaped, its number may be someone else's.
+    pub(super) fn own_leader(&self) -> Option<i32> {
+        (self.exit.is_none() && !matches!(self.parent, Parent::Launcher(_))).then_some(self.leader.pid)
+    }
+
     fn notice(&self) -> Notice {
         let peak_memory = Some(self.gauge.peak(0)).filter(|&bytes| bytes > 0);
-        Notice::Running { run: self.name.clone(), since: self.leader.since, peak_memory }
+        let cgroups = if self.is_fenced() { self.cgroup.folders().to_vec() } else { Vec::new() };
+        Notice::Running { run: self.name.clone(), since: self.leader.since, peak_memory, cgroups }
     }
 }
 
 /// A run whose process has been ordered.
-struct Starting {
-    name: String,
-    template: Rc<Template>,
+pub(super) struct Starting {
+    pub(super) name: String,
+    pub(super) template: Rc<Template>,
     output: PathBuf,
-    cgroup: Cgroup,
+    pub(super) cgroup: Cgroup,
     since: Time,
     ordered_at_tick: u64,
 }
@@ -83,6 +113,9 @@ pub(super) struct Runs<'a> {
     folder: Folder,
     poller: &'a OwnedFd,
     spawner: Spawner,
+    pub(super) launchers: Launchers,
+    /// `None` until another user has had a run.
+    pub(super) fences: Option<Fences>,
     meter: Meter,
     journal: Journal,
     template: Rc<Template>,
@@ -120,7 +153,13 @@ fn now() -> Time {
 
 impl<'a> Runs<'a> {
     /// Clears up after the last runner, and says whether there was need to.
-    pub(super) fn recover(folder: Folder, poller: &'a OwnedFd, spawner: Spawner, meter: Meter) -> (Self, bool) {
+    pub(super) fn recover(
+        folder: Folder,
+        poller: &'a OwnedFd,
+        spawner: Spawner,
+        launchers: Launchers,
+        meter: Meter,
+    ) -> (Self, bool) {
         let journal = Journal::new(&folder.path());
         let inherited = journal.kill_survivors(folder.name());
         let after_crash = inherited.is_some();
@@ -128,6 +167,8 @@ impl<'a> Runs<'a> {
             folder,
             poller,
             spawner,
+            launchers,
+            fences: None,
             meter,
             journal,
             template: Rc::default(),
@@ -189,12 +230,13 @@ impl<'a> Runs<'a> {
         self.await_starts();
         self.folder.note_moves();
         let ended = self.ended.iter().map(|(run, ending)| Notice::Ended { run: run.clone(), ending: ending.clone() });
-        self.notices = [hello].into_iter().chain(self.live.values().map(Run::notice)).chain(ended).collect();
+        let running = self.live.values().filter(|run| run.has_started()).map(Run::notice);
+        self.notices = [hello].into_iter().chain(running).chain(ended).collect();
     }
 
     pub(super) fn obey(&mut self, request: Request) {
         match request {
-            Request::Prepare(template) => self.template = Rc::new(template),
+            Request::Prepare(template) => self.template = Rc::from(template),
             Request::Launch { run, .. } | Request::Expect { run } if self.has(&run) => {}
             Request::Launch { run, .. } if self.is_shutting_down => {
                 self.fail_to_start(run, Outcome::Refused, "its runner is shutting down".to_owned())
@@ -230,26 +272,38 @@ impl<'a> Runs<'a> {
         }
         variables.push((RUN_VARIABLE.to_owned(), name.clone()));
         variables.push((RUNNER_VARIABLE.to_owned(), self.folder.name().display().to_string()));
-        let (template, since, ordered_at_tick) = (self.template.clone(), now(), processes::ticks_since_boot());
-        match self.order(&name, &variables) {
-            Ok(cgroup) => {
-                let output = self.folder.anchor(output);
-                self.starting.push_back(Starting { name, template, output, cgroup, since, ordered_at_tick });
+        let template = self.template.clone();
+        let starting = Starting {
+            name: name.clone(),
+            template: template.clone(),
+            output: self.folder.anchor(output),
+            cgroup: Cgroup::default(),
+            since: now(),
+            ordered_at_tick: processes::ticks_since_boot(),
+        };
+        let ordered = match &template.user {
+            Some(user) => {
+                self.launch_as(user, starting, &variables).map_err(|error| spawn::describe(&template, &error))
             }
-            Err(error) => {
-                let (outcome, cause) = spawn::diagnose(&template, &error);
-                self.fail_to_start(name, outcome, cause);
-            }
+            None => self.order(starting, &variables).map_err(|error| spawn::diagnose(&template, &error)),
+        };
+        if let Err((outcome, cause)) = ordered {
+            self.fail_to_start(name, outcome, cause);
         }
     }
 
-    fn order(&self, name: &str, variables: &[(String, String)]) -> io::Result<Cgroup> {
-        spawn::allow_files_for(self.live.len() + self.starting.len() + 1)?;
-        let cgroup = self.template.limits.as_ref().map(|limits| limits.create(name)).transpose();
-        let cgroup =
+    pub(super) fn count(&self) -> usize {
+        self.live.len() + self.starting.len()
+    }
+
+    fn order(&mut self, mut starting: Starting, variables: &[(String, String)]) -> io::Result<()> {
+        spawn::allow_files_for(self.count() + 1)?;
+        let cgroup = starting.template.limits.as_ref().map(|limits| limits.create(&starting.name)).transpose();
+        starting.cgroup =
             cgroup.map_err(|error| io::Error::other(format!("cannot make its cgroup: {error}")))?.unwrap_or_default();
-        self.spawner.order(spawn::order(&self.template, variables, cgroup.folders())?);
-        Ok(cgroup)
+        self.spawner.order(spawn::order(&starting.template, variables, starting.cgroup.folders())?);
+        self.starting.push_back(starting);
+        Ok(())
     }
 
     /// The spawner is readable.
@@ -268,20 +322,18 @@ impl<'a> Runs<'a> {
 
     fn take_start(&mut self) {
         let Some(starting) = self.starting.pop_front() else { return };
-        let (key, name, template) = (self.next_key, starting.name.clone(), starting.template.clone());
-        (self.next_key, self.took_start) = (key + 4, true);
-        match self.spawner.next_result().and_then(|(pid, pipes)| self.watch_run(key, starting, pid, pipes)) {
-            Ok(run) => {
-                self.journal.add(&Entry::Started(name.clone(), run.leader.clone()));
-                self.untold_starts.push_back((Instant::now() + START_NOTICE_DELAY, key));
-                self.by_name.insert(name, key);
-                self.by_group.insert(run.leader.pid, key);
-                let is_watched = run.exit_watch.is_some();
-                self.live.insert(key, run);
-                if !is_watched {
-                    self.unwatched.insert(key);
-                    self.reap_leader(key);
-                }
+        let (key, name, template) = (self.new_key(), starting.name.clone(), starting.template.clone());
+        self.took_start = true;
+        let watched = self.spawner.next_result().and_then(|(pid, pipes)| {
+            let mut run = self.watch_run(key, starting, pipes).inspect_err(|_| processes::discard(pid))?;
+            run.leader.pid = pid;
+            Ok((pid, run))
+        });
+        match watched {
+            Ok((pid, run)) => {
+                self.admit(key, run);
+                self.note_start(key, pid);
+                self.watch_leader(key);
             }
             Err(error) => {
                 let (outcome, cause) = spawn::diagnose(&template, &error);
@@ -290,34 +342,66 @@ impl<'a> Runs<'a> {
         }
     }
 
+    pub(super) fn new_key(&mut self) -> Key {
+        self.next_key += 4;
+        self.next_key - 4
+    }
+
+    pub(super) fn admit(&mut self, key: Key, run: Run) {
+        self.journal.add(&Entry::Started(run.name.clone(), run.leader.clone()));
+        self.by_name.insert(run.name.clone(), key);
+        self.live.insert(key, run);
+    }
+
+    pub(super) fn note_start(&mut self, key: Key, pid: i32) {
+        if let Some(run) = self.live.get_mut(&key) {
+            run.leader.pid = pid;
+            run.gauge.add_root(pid);
+            self.untold_starts.push_back((Instant::now() + START_NOTICE_DELAY, key));
+        }
+    }
+
+    /// For a leader that is our own child.
+    pub(super) fn watch_leader(&mut self, key: Key) {
+        let Some(run) = self.live.get_mut(&key) else { return };
+        self.by_group.insert(run.leader.pid, key);
+        run.exit_watch =
+            processes::exit_watch(run.leader.pid).filter(|file| watch(self.poller, file, key + EXIT).is_ok());
+        if run.exit_watch.is_none() {
+            self.unwatched.insert(key);
+            self.reap_leader(key);
+        }
+    }
+
     fn fail_to_start(&mut self, run: String, outcome: Outcome, cause: String) {
         self.end(run, Ending { silent: true, ..Ending::new(now(), outcome, Some(cause)) });
     }
 
-    fn watch_run(&self, key: Key, starting: Starting, pid: i32, [stdout, stderr]: [PipeReader; 2]) -> io::Result<Run> {
+    /// Its leader is yet to be filled in.
+    pub(super) fn watch_run(&self, key: Key, starting: Starting, [stdout, stderr]: [PipeReader; 2]) -> io::Result<Run> {
         let Starting { name, template, output, cgroup, since, ordered_at_tick: before } = starting;
         let open = |pipe, stream: Stream, token| {
             let file = output.with_extension(<&str>::from(stream));
             let file = OutputWriter::new(file, template.output_limit.unwrap_or(Size(u64::MAX)));
             let file = if template.attached { file.paced(&self.backlogs) } else { file };
-            Output::open(pipe, file, self.poller, token).inspect_err(|_| processes::discard(pid))
+            Output::open(pipe, file, self.poller, token)
         };
-        let gauge = Arc::<Gauge>::default();
-        gauge.add_root(pid);
         Ok(Run {
             name,
             outputs: [open(stdout, Stream::Stdout, key)?, open(stderr, Stream::Stderr, key + 1)?],
             leader: Leader {
-                pid,
+                pid: 0,
                 born: before..=processes::ticks_since_boot(),
                 since,
                 cgroups: cgroup.folders().to_vec(),
             },
+            parent: Parent::Spawner,
+            failure: None,
             exit: None,
             was_killed: false,
             kill_grace: template.kill_grace.unwrap_or_default().into(),
-            gauge,
-            exit_watch: processes::exit_watch(pid).filter(|file| watch(self.poller, file, key + EXIT).is_ok()),
+            gauge: Arc::default(),
+            exit_watch: None,
             cgroup,
             usage: None,
         })
@@ -339,7 +423,8 @@ impl<'a> Runs<'a> {
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let (next_start, next_look) =
             (self.untold_starts.front().map(|&(due, _)| due), self.paused.first().map(|&(due, ..)| due));
-        self.stopping.values().map(Stopping::next_signal).chain(next_start).chain(next_look).min()
+        let next_signals = self.stopping.values().map(Stopping::next_signal);
+        next_signals.chain(next_start).chain(next_look).chain(self.launchers.next_closing()).min()
     }
 
     /// Does all that is due, and gives what the server is to be told.
@@ -349,10 +434,12 @@ impl<'a> Runs<'a> {
                 self.finish(key);
             }
         }
-        self.send_due_signals();
+        // What a cgroup holds need not be our child, so no signal tells us when it has ended.
+        self.has_reaped = self.send_due_signals() && self.fences.is_some();
         self.resume_outputs();
         self.write_off_missing();
         let now = Instant::now();
+        self.launchers.close_old(now);
         while let Some((_, key)) =
             self.untold_starts.pop_front_if(|(due, key)| *due <= now || !self.live.contains_key(key))
         {
@@ -389,22 +476,38 @@ impl<'a> Runs<'a> {
     }
 
     pub(super) fn reap_leader(&mut self, key: Key) {
-        if let Some(run) = self.live.get_mut(&key).filter(|run| run.exit.is_none())
-            && let Some((outcome, usage)) = processes::reap(run.leader.pid)
-        {
-            (run.exit, run.usage, run.exit_watch) = (Some(outcome), usage, None);
-            run.gauge.remove_root(run.leader.pid);
-            self.unwatched.remove(&key);
-            self.exited.insert(key);
-            self.has_reaped = true;
+        if let Some((outcome, usage)) = self.live.get(&key).and_then(Run::own_leader).and_then(processes::reap) {
+            self.note_exit(key, outcome, usage);
         }
     }
 
+    pub(super) fn note_exit(&mut self, key: Key, outcome: Outcome, usage: Option<Usage>) {
+        let Some(run) = self.live.get_mut(&key) else { return };
+        if let Parent::Launcher(launcher) = run.parent {
+            self.launchers.release(launcher, key);
+        }
+        (run.exit, run.usage, run.exit_watch) = (Some(outcome), usage, None);
+        run.gauge.remove_root(run.leader.pid);
+        self.unwatched.remove(&key);
+        self.exited.insert(key);
+        self.has_reaped = true;
+    }
+
+    /// The main thread's children are orphans, launchers, and the leaders that launchers have left.
     pub(super) fn reap_orphans(&mut self) {
-        while let Some(pid) = processes::reap_orphan() {
-            let owner = self.orphans.remove(&pid).and_then(|orphan| self.live.get(&orphan.owner()?));
-            owner.inspect(|run| run.gauge.remove_root(pid));
-            self.has_reaped = true;
+        while let Some(pid) = processes::ended_child() {
+            // A launcher's children come to us as it ends, and it is found before them, since it was ours first.
+            let leader = self.by_group.get(&pid).copied().filter(|key| self.live[key].own_leader() == Some(pid));
+            let Some((outcome, usage)) = processes::reap(pid) else { break };
+            if let Some(key) = leader {
+                self.note_exit(key, outcome, usage);
+            } else if self.launchers.has(pid) {
+                self.take_over_from(pid);
+            } else {
+                let owner = self.orphans.remove(&pid).and_then(|orphan| self.live.get(&orphan.owner()?));
+                owner.inspect(|run| run.gauge.remove_root(pid));
+                self.has_reaped = true;
+            }
         }
         self.unwatched.clone().into_iter().for_each(|key| self.reap_leader(key));
     }
@@ -419,7 +522,7 @@ impl<'a> Runs<'a> {
         run.outputs.iter_mut().for_each(|output| output.drain(&mut self.chunk));
         let ending = Ending {
             at: now(),
-            started: Some(run.leader.since),
+            started: run.has_started().then_some(run.leader.since),
             // A shell may well exit with 0 after the kernel has killed the program that did its work.
             outcome: match !run.was_killed && run.cgroup.ran_out_of_memory() {
                 true => Outcome::OutOfMemory,
@@ -430,6 +533,7 @@ impl<'a> Runs<'a> {
             silent: run.outputs.iter().all(Output::is_silent),
             message: match run.outputs.iter().find_map(Output::loss) {
                 Some(error) => Some(format!("{OUTPUT_LOST}: {error}")),
+                None if run.failure.is_some() => run.failure,
                 None => (run.was_killed && self.is_shutting_down)
                     .then(|| "its runner was told to end, as at a shutdown or a logout".to_owned()),
             },

@@ -17,7 +17,7 @@ use crate::{
 
 /// What a shell exits with when it finds no program, or cannot execute one.
 const NOT_FOUND: Outcome = Outcome::StartFailed(127);
-const NOT_EXECUTABLE: Outcome = Outcome::StartFailed(126);
+pub(super) const NOT_EXECUTABLE: Outcome = Outcome::StartFailed(126);
 
 pub(super) fn order(template: &Template, variables: &[(String, String)], cgroups: &[PathBuf]) -> io::Result<Order> {
     let mut program = locate(template, template.argv.first().ok_or(Errno::NOENT)?).ok_or(Errno::NOENT)?;
@@ -55,15 +55,30 @@ fn locate(template: &Template, name: &str) -> Option<PathBuf> {
     which::which_in(name, Some(search), &template.folder).ok().or_else(any_file)
 }
 
-/// Whose fault it was, and what to do about it.
-pub(super) fn diagnose(template: &Template, error: &io::Error) -> (Outcome, String) {
-    let name = template.argv.first().map_or("", String::as_str);
-    let failed =
-        |outcome, cause: &dyn std::fmt::Display| (outcome, format!("cannot start `{}`: {cause}", excerpt(name)));
-    let errno = Errno::from_io_error(error);
-    if let Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::NOSPC) = errno {
+fn program_name(template: &Template) -> &str {
+    template.argv.first().map_or("", String::as_str)
+}
+
+fn failure(template: &Template, outcome: Outcome, cause: &dyn std::fmt::Display) -> (Outcome, String) {
+    (outcome, format!("cannot start `{}`: {cause}", excerpt(program_name(template))))
+}
+
+/// What can be said of an error without a look at any of the job's paths.
+pub(super) fn describe(template: &Template, error: &io::Error) -> (Outcome, String) {
+    if let Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::NOSPC) = Errno::from_io_error(error)
+    {
         let cause = format!("the system is short of processes, memory or open files: {error}; it will be tried again");
-        return failed(Outcome::Refused, &cause);
+        return failure(template, Outcome::Refused, &cause);
+    }
+    failure(template, NOT_EXECUTABLE, error)
+}
+
+/// Whose fault it was, and what to do about it. It looks at the job's paths, so only the job's own user may call it.
+pub(super) fn diagnose(template: &Template, error: &io::Error) -> (Outcome, String) {
+    let (name, errno) = (program_name(template), Errno::from_io_error(error));
+    let failed = |outcome, cause: &dyn std::fmt::Display| failure(template, outcome, cause);
+    if let shortage @ (Outcome::Refused, _) = describe(template, error) {
+        return shortage;
     }
     // A bad folder gives the same errors as a bad program.
     if let Err(error) = rustix::fs::access(template.folder.join("."), Access::EXEC_OK) {

@@ -110,10 +110,15 @@ impl AsFd for Spawner {
 impl Order {
     fn carry_out(&self, nothing: &File) -> io::Result<(i32, [PipeReader; 2])> {
         let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
+        Ok((self.start([nothing.as_fd(), to_stdout.as_fd(), to_stderr.as_fd()])?, [stdout, stderr]))
+    }
+
+    /// With this standard input, output and error. The calling thread must have its folder and its umask to itself.
+    pub(super) fn start(&self, streams: [BorrowedFd; 3]) -> io::Result<i32> {
         let mut files = PosixSpawnFileActions::init()?;
-        files.add_dup2(nothing.as_raw_fd(), 0)?;
-        files.add_dup2(to_stdout.as_raw_fd(), 1)?;
-        files.add_dup2(to_stderr.as_raw_fd(), 2)?;
+        for (stream, number) in streams.iter().zip(0..) {
+            files.add_dup2(stream.as_raw_fd(), number)?;
+        }
         let mut attributes = PosixSpawnAttr::init()?;
         attributes.set_flags(
             PosixSpawnFlags::POSIX_SPAWN_SETPGROUP
@@ -133,6 +138,6 @@ impl Order {
         own_mask.map(umask);
         // Staying would keep that folder's file system from being unmounted.
         let _ = std::env::set_current_dir("/");
-        Ok((spawned?.as_raw(), [stdout, stderr]))
+        Ok(spawned?.as_raw())
     }
 }

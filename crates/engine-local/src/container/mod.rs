@@ -1,0 +1,169 @@
+//! Runs that have an `image`. To the runner, each is a `podman run` like any other process.
+
+mod handover;
+
+use std::{
+    collections::BTreeMap,
+    env, fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use keirin_model::{
+    Cores, RunId, UnixUser,
+    engine::{Ending, Launch, Outcome, TASK_FOLDER},
+};
+
+use rustix::process::{Resource, getrlimit};
+
+use self::handover::Handover;
+use crate::{LocalEngine, RUN_VARIABLE, RUNNER_VARIABLE, cgroup::Fences, protocol::Template, run_folder, user::Errand};
+
+/// What podman exits with when it, and not the container, has failed.
+const PODMAN_FAILED: i32 = 125;
+
+/// Where another user's podman, and what that calls, are looked for.
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// In the folder of a run that has a container.
+pub(crate) const MARK: &str = "container";
+
+pub(crate) fn has_podman() -> bool {
+    which::which("podman").is_ok()
+}
+
+fn podman() -> Vec<String> {
+    // Its usual runtime, crun, refuses a machine that has both versions of cgroups.
+    let needs_runc = Path::new("/sys/fs/cgroup/unified").exists() && which::which("runc").is_ok();
+    ["podman"].into_iter().chain(needs_runc.then_some("--runtime=runc")).map(str::to_owned).collect()
+}
+
+/// For the server's own user, podman gets the server's environment, and nothing of the job's.
+fn podman_template(user: Option<&UnixUser>, folder: PathBuf, arguments: Vec<String>) -> Template {
+    let mut argv = podman();
+    let env = match user {
+        None => {
+            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+        }
+        Some(_) => {
+            // If podman could reach the user's systemd, it would have itself moved out of the run's cgroup.
+            argv.push("--cgroup-manager=cgroupfs".to_owned());
+            let own = [("DBUS_SESSION_BUS_ADDRESS", "unix:path=/dev/null"), ("PATH", SYSTEM_PATH)];
+            own.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+        }
+    };
+    Template { argv: [argv, arguments].concat(), folder, env, user: user.cloned(), ..Template::default() }
+}
+
+impl LocalEngine {
+    /// Another user's container is one of that user's own podman, which has none of root's rights.
+    pub(crate) fn container(&self, launch: &Launch, image: &str, gpus: &[String]) -> io::Result<Template> {
+        let user = launch.job.submitter.user.as_ref();
+        fs::write(self.make_run_folder(launch.run, user)?.join(MARK), "")?;
+        let (spec, resources) = (launch.spec(), launch.resources);
+        let (folder, argv) = launch.container_command();
+        // Without an init, a task would be process 1, and deaf to TERM.
+        let fixed = "run --rm --quiet --init --cidfile=id --network=host --log-driver=none --http-proxy=false --security-opt=no-new-privileges";
+        let mut arguments: Vec<_> = fixed.split(' ').map(str::to_owned).collect();
+        arguments.push(format!("--name={}", self.cluster.run_name(launch.run)));
+        if user.is_some() {
+            // With this, crun lets the container keep its user's groups.
+            arguments.push("--annotation=run.oci.keep_original_groups=1".to_owned());
+        } else {
+            arguments.push(format!("--cpus={}", Cores(resources.cpu.max(10))));
+            let flags = ["memory", "memory-swap"].iter().filter(|_| resources.memory > 0);
+            arguments.extend(flags.map(|flag| format!("--{flag}={}", resources.memory)));
+        }
+        // podman's own defaults can be above what this user may have, and it caps its own processes at the kernel's limit.
+        let most_processes = procfs::sys::kernel::pid_max().map_err(io::Error::other)? as u64;
+        for (name, resource, most) in
+            [("nofile", Resource::Nofile, 1 << 20), ("nproc", Resource::Nproc, most_processes)]
+        {
+            let limit = getrlimit(resource).maximum.map_or(most, |limit| limit.min(most));
+            arguments.push(format!("--ulimit={name}={limit}:{limit}"));
+        }
+        arguments.extend(self.gpus.podman_arguments(gpus));
+        arguments.extend([RUN_VARIABLE, RUNNER_VARIABLE].map(|name| format!("--env={name}")));
+        let mut handover = Handover::new(self.podman_folder(launch.run, user));
+        for (name, value) in spec.env.clone().into_iter().chain(launch.variables()).collect::<BTreeMap<_, _>>() {
+            match self.users {
+                Some(_) => handover.add_variable(name, value),
+                None => arguments.push(format!("--env={name}={value}")),
+            }
+        }
+        handover.add_secrets(launch)?;
+        arguments.extend(handover.write(user)?);
+        arguments.extend(spec.mounts.iter().map(|mount| {
+            format!("--volume={}:{}:{}", mount.host, mount.path, if mount.read_only { "ro" } else { "rw" })
+        }));
+        arguments.extend(
+            launch
+                .volumes
+                .iter()
+                .map(|volumes| format!("--volume={}:{TASK_FOLDER}", self.volume_folder(volumes).display())),
+        );
+        arguments.extend(folder.map(|folder| format!("--workdir={folder}")));
+        arguments.extend((!argv.is_empty()).then(|| format!("--entrypoint={}", serde_json::json!(argv))));
+        arguments.extend(["--", image].map(str::to_owned));
+        let mut template = podman_template(user, self.podman_folder(launch.run, user), arguments);
+        template.env.extend(handover.into_inherited());
+        Ok(template)
+    }
+
+    pub(crate) fn in_container(&self, launch: &Launch, argv: Vec<String>) -> Template {
+        let user = launch.job.submitter.user.as_ref();
+        let arguments = [vec!["exec".to_owned(), self.cluster.run_name(launch.run)], argv].concat();
+        podman_template(user, self.podman_folder(launch.run, user), arguments)
+    }
+
+    /// Makes sure that nothing is left of a run's container, and adds to its end what podman does not say.
+    pub(crate) fn clear_up_container(&self, run: RunId, ending: Ending) -> impl Future<Output = Ending> + use<> {
+        let (name, user) = (self.cluster.run_name(run), run_folder::user_of(&self.run_folder(run)));
+        let folder = self.podman_folder(run, user.as_ref());
+        let arguments = ["rm", "--force", "--ignore", "--time=0", &name].map(str::to_owned).to_vec();
+        let remove = podman_template(user.as_ref(), folder.clone(), arguments);
+        async move {
+            let removed = match user {
+                Some(user) => remove_as(&user, remove, &name).await,
+                None => tokio::process::Command::from(remove.quiet_command()).status().await.map(drop),
+            };
+            if let Err(error) = removed {
+                tracing::warn!("cannot remove container {name}: {error}");
+            }
+            interpret(&folder, ending)
+        }
+    }
+}
+
+/// A user's podman runs whatever that user's own settings name. So it gets a cgroup, and nothing of it outlasts that.
+async fn remove_as(user: &UnixUser, remove: Template, container: &str) -> io::Result<()> {
+    let (mut fence, _) = Fences::find()?.create(&format!("{container}-rm"), None)?;
+    Errand::Exec(remove.into()).run_briefly_as(user, fence.folders()).await;
+    for _ in 0..100 {
+        if fence.close() {
+            return Ok(());
+        }
+        fence.kill();
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Err(io::Error::other("some of podman's processes would not end"))
+}
+
+fn interpret(folder: &Path, mut ending: Ending) -> Ending {
+    // The folder may be a user's, so no link in it is followed.
+    let has = |file| folder.join(file).symlink_metadata().is_ok();
+    // What was measured is podman, and not the container.
+    ending.usage = None;
+    match ending.outcome {
+        // podman's monitor leaves this file, and nothing else tells.
+        Outcome::Exited(137) if has("oom") => ending.outcome = Outcome::OutOfMemory,
+        Outcome::Exited(PODMAN_FAILED) if !has("id") => {
+            ending.outcome = Outcome::StartFailed(PODMAN_FAILED);
+            ending.message = Some(
+                "podman could not pull its image or make its container; `keirin logs --stderr` says why".to_owned(),
+            );
+        }
+        _ => {}
+    }
+    ending
+}
