@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Global,
     exit::BadInput,
-    home::{Home, packaged_socket},
+    home::{Home, MachineServer, machine_server},
     print::note,
 };
 
@@ -59,11 +59,11 @@ impl Global {
         self.addr.as_deref().filter(|address| !address.is_empty())
     }
 
-    /// The server that is not ours to start: the one that was named, or else the packaged unit's.
+    /// The server that is not ours to start: the one that was named, or else the machine's.
     pub(crate) fn connect_to_other(&self) -> Option<anyhow::Result<Connection>> {
         match self.address() {
             Some(address) => Some(self.connect_to(address)),
-            None => packaged_socket().map(|socket| connect_to_packaged(&socket)),
+            None => machine_server().map(connect_to_machine),
         }
     }
 
@@ -117,12 +117,13 @@ fn connect_to_socket(address: &str) -> anyhow::Result<Connection> {
 }
 
 /// The unit may have been started only a moment ago, so its server is waited for.
-fn connect_to_packaged(socket: &Path) -> anyhow::Result<Connection> {
+fn connect_to_machine(MachineServer { socket, unit }: MachineServer) -> anyhow::Result<Connection> {
     let connection = connect_to_socket(&socket.to_string_lossy())?;
-    let decide = |outage: &Outage| match outage.lasted < if outage.was_connected { PATIENCE } else { PATIENCE / 4 } {
+    let decide = move |outage: &Outage| match outage.lasted < if outage.was_connected { PATIENCE } else { PATIENCE / 4 }
+    {
         true => Ok(()),
         false => Err(format!(
-            "cannot reach the server: {}; see `systemctl status keirin`, or set KEIRIN_HOME for a server of your own",
+            "cannot reach the server: {}; see `systemctl status {unit}`, or set KEIRIN_HOME for a server of your own",
             outage.cause
         )),
     };

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use keirin_engine::{Engine, OutputFolder};
 use keirin_engine_kubernetes::KubernetesEngine;
-use keirin_engine_local::{Gpus, LocalEngine, Starter, machine_resources};
+use keirin_engine_local::{Gpus, LocalEngine, Starter, Users, machine_resources};
 use keirin_engine_mesos::{MesosEngine, Settings};
 use keirin_files::{Config, EngineConfig, EngineKind};
 use keirin_model::{ClusterId, Resources};
@@ -28,6 +28,7 @@ pub(crate) fn build(
     home: &Home,
     store: &Store,
     starter: &Starter,
+    users: Option<&Users>,
     runtime: &Runtime,
 ) -> anyhow::Result<(Engines, Vec<PathBuf>)> {
     let cluster = store.cluster()?;
@@ -55,7 +56,7 @@ pub(crate) fn build(
                     elsewhere,
                     logs: output(&its_home),
                     starter: starter.clone(),
-                    users: None,
+                    users: users.cloned(),
                     peaks: Default::default(),
                 })
             }

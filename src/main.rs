@@ -9,6 +9,7 @@ mod follow;
 mod home;
 mod job_flags;
 mod print;
+mod shared;
 mod tail;
 
 use std::{env, path::PathBuf, process::ExitCode};
@@ -38,7 +39,7 @@ struct Global {
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
-    /// The server's socket, or URLs joined by commas, with KEIRIN_TOKEN and perhaps KEIRIN_CA set [default: the socket in KEIRIN_HOME, started if need be]
+    /// The server's socket, or URLs joined by commas, with KEIRIN_TOKEN and perhaps KEIRIN_CA set [default: the machine's shared server, or else the one in KEIRIN_HOME, started if need be]
     #[arg(long, global = true, env = "KEIRIN_ADDR", hide_env_values = true)]
     addr: Option<String>,
 }

@@ -137,7 +137,7 @@ fn start(runtime: &Runtime, store: Store, engine: &Arc<Simulated>, socket: &Path
     Running {
         client: Arc::new(Client::new(socket).unwrap()),
         stop,
-        serving: runtime.spawn(server.serve(listener, None, tokio::sync::mpsc::channel(1).1)),
+        serving: runtime.spawn(server.serve(listener, None, None, tokio::sync::mpsc::channel(1).1)),
     }
 }
 

@@ -73,9 +73,10 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
         Action::List { pool } => {
             let secrets: Vec<_> =
                 client.secrets().await?.into_iter().filter(|secret| secret.pool.is_within(&pool)).collect();
-            let mut listing = Listing::new(global.json, &["POOL", "NAME", "UPDATED"]);
+            let mut listing = Listing::new(global.json, &["POOL", "NAME", "UPDATED", "OWNER"]);
             listing.add(&secrets, |secret: &Secret| {
-                vec![secret.pool.to_string(), secret.name.to_string(), print::local_time(secret.updated).to_string()]
+                let (updated, owner) = (print::local_time(secret.updated), secret.owner.clone().unwrap_or_default());
+                vec![secret.pool.to_string(), secret.name.to_string(), updated.to_string(), owner]
             })?;
             listing.finish("no secrets")?;
         }

@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::Context;
 use keirin_client::Client;
-use keirin_engine_local::Starter;
+use keirin_engine_local::{Starter, Users};
 use keirin_files::{Config, EngineKind, LogFormat};
 use keirin_model::Name;
 use keirin_server::{CancellationToken, Server, Setup, TcpDoor};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
-    net::TcpSocket,
+    net::{TcpSocket, UnixListener},
     signal::unix::{SignalKind, signal},
     sync::mpsc,
     time::timeout,
@@ -25,7 +25,7 @@ use crate::{
     connect::{Startup, own_program},
     exit::{DONE, Outcome},
     home::{Home, Tenant, Upkeep},
-    print,
+    print, shared,
 };
 
 /// The API is light work; the scheduler and the store have threads of their own.
@@ -99,6 +99,8 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
         let pid = home.tenant().map(|tenant| format!(" (process {})", tenant.pid)).unwrap_or_default();
         return Err(HomeTaken { pid, home: home.0 }.into());
     };
+    let config_file = config_path.clone().unwrap_or_else(|| home.config_file());
+    let users = config.multi_user.as_ref().map(|keys| shared::prepare(keys, &config_file, &home)).transpose()?;
     let starter = match env::var_os(RUNNER_SOCKET_VARIABLE) {
         Some(socket) => Starter::Service(socket.into()),
         None => Starter::Child { program: own_program()?, open_files: getrlimit(Resource::Nofile) },
@@ -111,7 +113,8 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
     let (stop, tcp) = runtime.block_on(async { anyhow::Ok((stop_on_signals()?, open_tcp(&config, &folder)?)) })?;
     let store = home.open_store(&config)?;
     args.forget_engine.iter().try_for_each(|name| store.unpin(&crate::engines::pin_of(name)))?;
-    let (engines, output_folders) = crate::engines::build(&config, &folder, &home, &store, &starter, &runtime)?;
+    let (engines, output_folders) =
+        crate::engines::build(&config, &folder, &home, &store, &starter, users.as_ref(), &runtime)?;
     let secrets_key = config.secrets_key.as_ref().map_or(home.0.join("secrets.key"), |path| folder.join(path));
     let locals = config.engines.iter().filter(|engine| engine.kind == EngineKind::Local);
     let locals: Vec<_> = locals.map(|engine| engine.name.clone()).collect();
@@ -127,6 +130,8 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
     let server = Server::load(setup, stop.clone())?;
     let tenant = Tenant { pid: process::id(), config: config_path };
     let (mut upkeep, listener) = runtime.block_on(async { Upkeep::move_in(home.clone(), lock, tenant) })?;
+    let listen_for_all = |users: &Users| anyhow::Ok(UnixListener::from_std(shared::listen(&users.socket)?)?);
+    let shared = runtime.block_on(async { users.as_ref().map(listen_for_all).transpose() })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), home = %home.0.display(), "serving");
     let announce = async {
         if args.background {
@@ -141,7 +146,7 @@ fn serve(args: Args, on_ready: impl FnOnce()) -> anyhow::Result<()> {
         stop.cancel();
     };
     runtime.block_on(async {
-        let serve = async { (server.serve(listener, tcp, heard).await, stop.cancel()).0 };
+        let serve = async { (server.serve(listener, shared, tcp, heard).await, stop.cancel()).0 };
         tokio::join!(serve, keep_home, announce).0
     })?;
     tracing::info!("stopped");

@@ -29,6 +29,9 @@ enum Action {
         /// For a submitter: this pool, and those below it [default: /default]
         #[arg(long, visible_alias = "pools", value_delimiter = ',')]
         pool: Vec<PoolPath>,
+        /// With `multi_user`: the Unix user who owns its jobs, and who their tasks run as [default: they run as nobody]
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
     },
     /// List tokens, without their values
     #[command(after_help = "Example:\n  keirin token list")]
@@ -44,8 +47,10 @@ enum Action {
 pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
     let client = global.connect()?;
     match args.action {
-        Action::Create { name, role, pool } => {
-            let token = client.create_token(&Grant::new(name, role, pool)).await?;
+        Action::Create { name, role, pool, user } => {
+            let mut grant = Grant::new(name, role, pool);
+            grant.user = user;
+            let token = client.create_token(&grant).await?;
             if global.json {
                 print::json(&token)?
             } else {
@@ -62,10 +67,11 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
     }
     let row = |Token { grant, created, .. }: &Token| {
         let pools: Vec<_> = grant.pools.iter().map(ToString::to_string).collect();
-        vec![grant.name.to_string(), grant.role.to_string(), print::local_time(*created).to_string(), pools.join(", ")]
+        let (created, user) = (print::local_time(*created).to_string(), grant.user.clone().unwrap_or_default());
+        vec![grant.name.to_string(), grant.role.to_string(), created, pools.join(", "), user]
     };
     let (tokens, mut listing) =
-        (client.tokens().await?, Listing::new(global.json, &["NAME", "ROLE", "CREATED", "POOLS"]));
+        (client.tokens().await?, Listing::new(global.json, &["NAME", "ROLE", "CREATED", "POOLS", "USER"]));
     listing.add(&tokens, row)?;
     listing.finish("no tokens")?;
     DONE

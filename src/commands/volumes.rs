@@ -44,10 +44,11 @@ pub(crate) async fn list(global: &Global) -> Outcome {
             Size(volume.size).to_string(),
             volume.host.to_string(),
             volume.state.clone(),
+            volume.owner.clone().unwrap_or_default(),
         ]
     };
     let volumes = global.connect()?.volumes().await?;
-    let mut listing = Listing::new(global.json, &["TASK", "VOLUME", "SIZE", "HOST", "STATE"]);
+    let mut listing = Listing::new(global.json, &["TASK", "VOLUME", "SIZE", "HOST", "STATE", "OWNER"]);
     listing.add(&volumes, row)?;
     listing.finish("no volumes")?;
     DONE

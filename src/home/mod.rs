@@ -7,13 +7,13 @@ mod upkeep;
 use std::{
     env,
     fs::{DirBuilder, File},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt},
     path::{self, Path, PathBuf},
 };
 
 use anyhow::Context;
 use keirin_engine_local::SocketPath;
-use keirin_files::{Config, FileError, LARGEST_FILE, Source};
+use keirin_files::{Config, FileError, LARGEST_FILE, MultiUser, Source};
 use keirin_store::Store;
 use rustix::fs::Access;
 
@@ -41,13 +41,28 @@ fn default_path() -> Option<PathBuf> {
     Some(if is_its_own { of_this_machine } else { usual })
 }
 
-/// The socket of the packaged unit's server, if that is the one for this user's commands.
-pub(crate) fn packaged_socket() -> Option<PathBuf> {
-    let is_for_us = variable("KEIRIN_HOME").is_none()
-        && Path::new(PACKAGED_RUNTIME).exists()
-        && rustix::fs::access(PACKAGED_HOME, Access::EXEC_OK).is_ok()
-        && !default_path().is_some_and(|own| Home(own).has_server());
-    is_for_us.then(|| Path::new(PACKAGED_HOME).join(SOCKET))
+/// A server of the whole machine's.
+pub(crate) struct MachineServer {
+    pub(crate) socket: PathBuf,
+    /// The packaged unit that runs it.
+    pub(crate) unit: &'static str,
+}
+
+/// The one that this user's commands go to, unless they have chosen a home or have a server of their own running.
+pub(crate) fn machine_server() -> Option<MachineServer> {
+    if variable("KEIRIN_HOME").is_some() {
+        return None;
+    }
+    // Commands send their whole environment, so only a socket of root's will do.
+    let shared = Path::new(MultiUser::DEFAULT_SOCKET);
+    let server = if shared.symlink_metadata().is_ok_and(|found| found.file_type().is_socket() && found.uid() == 0) {
+        MachineServer { socket: shared.to_owned(), unit: "keirin-lab" }
+    } else if Path::new(PACKAGED_RUNTIME).exists() && rustix::fs::access(PACKAGED_HOME, Access::EXEC_OK).is_ok() {
+        MachineServer { socket: Path::new(PACKAGED_HOME).join(SOCKET), unit: "keirin" }
+    } else {
+        return None;
+    };
+    (!default_path().is_some_and(|own| Home(own).has_server())).then_some(server)
 }
 
 impl Home {
@@ -70,9 +85,13 @@ impl Home {
         SocketPath::new(&self.0, SOCKET).with_context(|| format!("cannot use {} as KEIRIN_HOME", self.0.display()))
     }
 
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.0.join("config.yaml")
+    }
+
     /// From the file that was named, or else its own, or else the default.
     pub(crate) fn config(&self, named: Option<&Path>) -> Result<Config, FileError> {
-        let own = self.0.join("config.yaml");
+        let own = self.config_file();
         match named.or(own.exists().then_some(&own)) {
             Some(path) => Config::read(&Source::open(path, LARGEST_FILE)?),
             None => Ok(Config::default()),

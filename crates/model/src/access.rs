@@ -46,12 +46,15 @@ pub struct Grant {
     /// For a submitter: in these pools, and those below them.
     #[serde(default)]
     pub pools: Vec<PoolPath>,
+    /// With `multi_user`: the Unix user who owns its jobs, and who their tasks run as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 impl Grant {
     /// `pools` is for a submitter.
     pub fn new(name: Name, role: Role, pools: Vec<PoolPath>) -> Self {
-        Self { name, role, pools }
+        Self { name, role, pools, user: None }
     }
 }
 
@@ -64,6 +67,9 @@ pub struct Token {
     pub grant: Grant,
     /// When it was made.
     pub created: Time,
+    /// The number of its `user`. It does not work for a later user of the same name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<u32>,
     /// The token itself, only in the reply that makes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
@@ -72,7 +78,7 @@ pub struct Token {
 impl Token {
     #[doc(hidden)]
     pub fn new(grant: Grant, created: Time) -> Self {
-        Self { grant, created, token: None }
+        Self { grant, created, uid: None, token: None }
     }
 }
 
@@ -81,7 +87,7 @@ impl Token {
 pub struct Submitter {
     /// A token's name, or a user of the server's machine.
     pub name: String,
-    /// They are no admin, so the job runs only on engines that are open to submitters.
+    /// They are no admin, or have a `user`, so the job runs only on engines that are open to submitters.
     pub is_confined: bool,
     /// Who a local engine runs the job as, in place of the server's own user.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -116,10 +116,11 @@ impl Server {
         Ok(Self { driver, api: Arc::new(Api::new(shared, by_name, requester, config, scratch, stop)), output_folders })
     }
 
-    /// Serves until it is stopped. Runs go on.
+    /// Serves until it is stopped. Runs go on. `shared` is the socket that `multi_user` opens to all.
     pub async fn serve(
         self,
         socket: UnixListener,
+        shared: Option<UnixListener>,
         tcp: Option<TcpDoor>,
         news: mpsc::Receiver<HomeNews>,
     ) -> io::Result<()> {
@@ -129,7 +130,7 @@ impl Server {
         let stop_driver = CancellationToken::new();
         let driving = driver.spawn(Handle::current(), stop_driver.clone())?;
         tokio::select! {
-            () = listen::serve(&api, socket, new_sockets, tcp) => {}
+            () = listen::serve(&api, socket, new_sockets, shared, tcp) => {}
             () = retention::keep(&api, output_folders, for_retention) => {}
             () = samples::take(&api, for_samples) => {}
             () = usage::fold(&api) => {}

@@ -11,7 +11,7 @@ use rustls::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, UnixListener},
+    net::{TcpListener, UnixListener, UnixStream},
     sync::{Semaphore, mpsc},
     time::{sleep, timeout},
 };
@@ -69,12 +69,14 @@ pub(crate) async fn serve(
     api: &Arc<Api>,
     socket: UnixListener,
     new_sockets: mpsc::Receiver<UnixListener>,
+    shared: Option<UnixListener>,
     tcp: Option<TcpDoor>,
 ) {
     let hall = Hall { api: api.clone(), router: api.router(), connections: TaskTracker::new() };
     tokio::select! {
         () = api.stop.cancelled() => {}
         () = hall.take_from_socket(socket, new_sockets) => {}
+        () = hall.take_from_users(shared) => {}
         () = hall.take_from_tcp(tcp) => {}
     }
     hall.connections.close();
@@ -104,6 +106,30 @@ impl Hall {
                 }
                 Err(error) => pause_after(error).await,
             }
+        }
+    }
+
+    async fn take_from_users(&self, socket: Option<UnixListener>) {
+        let Some(socket) = socket else { return std::future::pending().await };
+        let refusals = Arc::new(Semaphore::new(MOST_REFUSED));
+        loop {
+            match socket.accept().await {
+                Ok((stream, _)) => {
+                    drop(self.connections.spawn(self.clone().converse_with_user(stream, refusals.clone())))
+                }
+                Err(error) => pause_after(error).await,
+            }
+        }
+    }
+
+    async fn converse_with_user(self, stream: UnixStream, refusals: Arc<Semaphore>) {
+        let Ok(peer) = stream.peer_cred() else { return };
+        if peer.uid() == 0 {
+            self.converse(stream, Peer::Local(Some(peer))).await;
+        } else if let Some(_place) = self.api.place_for(peer.uid()).await {
+            self.converse(stream, Peer::User(peer)).await;
+        } else if let Ok(_place) = refusals.try_acquire() {
+            self.converse(stream, Peer::OneTooMany).await;
         }
     }
 

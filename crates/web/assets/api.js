@@ -19,4 +19,7 @@ export const get = async (path, query) => (await request(path, query)).json();
 
 export const post = (path, query, body) => request(path, query, { method: "POST", body: JSON.stringify(body) });
 
-export const mayControl = (me, pool) => me.role === "admin" || me.pools.some((own) => `${pool}/`.startsWith(own.replace(/\/?$/, "/")));
+/** Whether they may see its file and its output. */
+export const mayRead = (me, job) => !me.own_jobs_only || job.owner === me.name;
+
+export const mayControl = (me, job) => mayRead(me, job) && (me.role === "admin" || me.pools.some((own) => `${job.pool}/`.startsWith(own.replace(/\/?$/, "/"))));

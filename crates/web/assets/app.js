@@ -15,7 +15,7 @@ try {
   document.getElementById("me").textContent = `${me.name} · ${me.role}`;
   document.querySelector(`nav a[href="/${CSS.escape(section)}"]`)?.setAttribute("aria-current", "page");
   const view = views.get(section) ?? (() => [h("h1", "There is no such page")]);
-  document.getElementById("view").replaceChildren(...(await view({ me, id, query: new URLSearchParams(location.search) })));
+  document.getElementById("view").replaceChildren(...(await view({ me, id, query: new URLSearchParams(location.search) })).filter(Boolean));
 } catch (error) {
   showTrouble("page", error);
 }

@@ -1,6 +1,6 @@
 // One job: where it stands and why, what can be done to it, and its versions.
 
-import { get, mayControl, post } from "./api.js";
+import { get, mayControl, mayRead, post } from "./api.js";
 import { action, badge, card, h, link, live } from "./dom.js";
 import { count, lasted, moment, percent, resources } from "./format.js";
 import { logs } from "./logs.js";
@@ -17,15 +17,15 @@ export async function job({ me, id, query }) {
   const why = async () => (latest.tasks.pending + latest.tasks.starting + latest.tasks.stopping ? get(`${path}/why`) : null);
   return [
     live(status, ([job]) => [
-      h("div.row.heading", h("h1", job.name), badge(job.state), h("div.row.end", mayControl(me, job.pool) && actions(job))),
+      h("div.row.heading", h("h1", job.name), badge(job.state), h("div.row.end", mayControl(me, job) && actions(job))),
       h("section.card", facts(job), job.message && h("p.problem", job.message)),
       job.rollout && rollout(job.rollout),
     ]),
     live(why, (reasons) => reasons && explanation(reasons), 2000),
     card("Tasks", live(() => get(`${path}/grid`), (cells) => grid(first.id, cells, task))),
     card("Runs", timeline(() => latest, task)),
-    logs(first.id, task, query),
-    card("Spec", live(() => get(`${path}/versions`), ({ items }) => versions(first.id, items, query), 5000)),
+    mayRead(me, first) ? logs(first.id, task, query) : card("Output", h("p.quiet", `Only ${first.owner} and admins can see this job's output and spec.`)),
+    mayRead(me, first) && card("Spec", live(() => get(`${path}/versions`), ({ items }) => versions(first.id, items, query), 5000)),
   ];
 }
 

@@ -97,4 +97,7 @@ pub struct Identity {
     pub role: crate::Role,
     /// For a submitter: in these pools, and those below them.
     pub pools: Vec<PoolPath>,
+    /// Others' jobs are not theirs to change, and nor are those jobs' files and output theirs to see.
+    #[serde(default)]
+    pub own_jobs_only: bool,
 }

@@ -14,7 +14,9 @@ pub enum Feature {
     Image,
     #[strum(to_string = "a job with no `image`, since it has no `default_image`")]
     NoImage,
-    #[strum(to_string = "a job of someone who is no admin, since the config does not give it `submitters: true`")]
+    #[strum(
+        to_string = "a job of someone who is no admin, or with `multi_user` is not root, since the config does not give it `submitters: true`"
+    )]
     Submitters,
     #[strum(to_string = "`mounts`")]
     Mounts,

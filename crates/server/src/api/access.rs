@@ -5,6 +5,7 @@ use keirin_files::LARGEST_FILE;
 use keirin_model::{
     Grant, LARGEST_SECRET, Name, PoolPath, Role, Secret, Token,
     api::{ErrorBody, Page},
+    excerpt,
     record::Setting,
 };
 use keirin_scheduler::{Query, Request};
@@ -42,6 +43,7 @@ pub(super) async fn create_token(api: Session, body: Body) -> Result<Json<Token>
             )));
         }
     }
+    let uid = api.user_to_tie(&grant).await?;
     detached(async move {
         let (_alone, name) = (api.administering.lock().await, grant.name.clone());
         if api.gate.is_local_name(&name) || api.tokens().await?.iter().any(|(_, token)| token.grant.name == name) {
@@ -50,6 +52,7 @@ pub(super) async fn create_token(api: Session, body: Body) -> Result<Json<Token>
             )));
         }
         let (value, mut token) = (format!("keirin_{}", random_text()), Token::new(grant, now()));
+        token.uid = uid;
         api.keep_token(token.clone(), fingerprint(value.as_bytes()), true).await?;
         token.token = Some(value);
         Ok(Json(token))
@@ -75,6 +78,24 @@ pub(super) async fn revoke_token(api: Session, Path(name): Path<Name>) -> Result
 }
 
 impl Session {
+    /// The number of the user that a new token is to act as, if it names one.
+    async fn user_to_tie(&self, grant: &Grant) -> Result<Option<u32>> {
+        match (&self.gate.users, &grant.user) {
+            (None, None) => Ok(None),
+            (None, Some(_)) => Err(ApiError::invalid("only a server with `multi_user` ties a token to a user")),
+            (Some(users), None) if users.by_name(&grant.name).await.is_some() => Err(ApiError::conflict(format!(
+                "`{0}` is a user of the server's machine; add `--user {0}`, or choose another name",
+                grant.name
+            ))),
+            (Some(_), None) => Ok(None),
+            (Some(users), Some(name)) => match users.by_name(name).await.map(|account| account.user) {
+                Some(user) if user.uid == 0 => Err(ApiError::invalid("no token acts as root; name another user")),
+                Some(user) if user.name == *name => Ok(Some(user.uid)),
+                _ => Err(ApiError::invalid(format!("the server's machine has no user `{}`", excerpt(name)))),
+            },
+        }
+    }
+
     async fn keep_token(&self, token: Token, hash: String, is_kept: bool) -> Result<()> {
         let message = format!(
             "token `{}` ({}) was {}",
@@ -96,7 +117,9 @@ impl Session {
 )]
 pub(super) async fn list_secrets(api: Session) -> Result<Json<Page<Secret>>> {
     let mut items = api.query(Query::Secrets).await?.into_secrets();
+    let is_anothers = |secret: &Secret| secret.owner.is_some() && secret.owner != api.caller.sole_owner();
     items.retain(|secret| api.caller.may_use(&secret.pool).is_ok());
+    items.retain(|secret| !(api.caller.is_kept_to_own() && is_anothers(secret)));
     Ok(Json(Page { items, next: None }))
 }
 
@@ -116,7 +139,8 @@ pub(super) async fn set_secret(
     if let Some(problem) = pool.length_problem().filter(|_| api.store.is_shared()) {
         return Err(ApiError::invalid(format!("the secret's pool {problem}")));
     }
-    let (bytes, secret) = (api.read_body(body, LARGEST_SECRET).await?, Secret::new(pool, name, now()));
+    let (bytes, mut secret) = (api.read_body(body, LARGEST_SECRET).await?, Secret::new(pool, name, now()));
+    secret.owner = api.caller.sole_owner();
     let value = str::from_utf8(&bytes).ok().filter(|value| !value.is_empty() && !value.contains('\0'));
     let value = value.ok_or_else(|| {
         ApiError::invalid("a secret is UTF-8 text that is not empty and has no NUL; give other bytes in base64")
@@ -142,5 +166,5 @@ pub(super) async fn set_secret(
 )]
 pub(super) async fn delete_secret(api: Session, Path((pool, name)): Path<(PoolPath, Name)>) -> Result<()> {
     api.caller.may_use(&pool)?;
-    Ok(api.request(Request::DeleteSecret { pool, name, owner: None }).await?.into_done()?)
+    Ok(api.request(Request::DeleteSecret { pool, name, owner: api.caller.sole_owner() }).await?.into_done()?)
 }

@@ -14,14 +14,20 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use governor::{DefaultKeyedRateLimiter, Quota};
-use keirin_files::Limits;
-use keirin_model::{PoolPath, Role, Token, record::Setting};
-use tokio::{net::unix::UCred, sync::RwLock};
+use keirin_files::{Config, Limits};
+use keirin_model::{Grant, Role, Token, record::Setting};
+use tokio::{
+    net::unix::UCred,
+    sync::{OwnedSemaphorePermit, RwLock},
+};
 
 use super::{
     Api, ApiError, Result,
+    caller::Caller,
     reply::UnreadReplies,
     seats::{Seat, Seats},
+    shares::Shares,
+    users::Users,
 };
 use crate::vault::fingerprint;
 
@@ -33,6 +39,8 @@ const TOKENS_STAY_FRESH: Duration = Duration::from_secs(1);
 pub(crate) enum Peer {
     /// With its user and its process, as the kernel tells them.
     Local(Option<UCred>),
+    /// On the socket that `multi_user` opens to all, and not root.
+    User(UCred),
     Remote,
     OneTooMany,
 }
@@ -45,53 +53,44 @@ pub(super) enum Class {
     Control,
 }
 
-pub(super) struct Caller {
-    pub(super) name: Arc<str>,
-    pub(super) role: Role,
-    pub(super) pools: Vec<PoolPath>,
-}
-
-impl Caller {
-    pub(super) fn may_use(&self, pool: &PoolPath) -> Result<()> {
-        if self.role == Role::Admin || self.pools.iter().any(|own| pool.is_within(own)) {
-            return Ok(());
-        }
-        let own: Vec<_> = self.pools.iter().map(ToString::to_string).collect();
-        Err(ApiError::forbidden(format!("token `{}` is not for pool {pool}; it is for {}", self.name, own.join(", "))))
-    }
-}
-
 /// What the gate has found out about a request that it let in.
 #[derive(Clone)]
 pub(super) struct Pass {
     pub(super) caller: Arc<Caller>,
     pub(super) class: Class,
-    /// Whose shares it uses up: its token's, or on the socket, where all callers are one user, its process's.
+    /// Whose shares it uses up: its token's or its user's. For the server's own user and root, its process's.
     pub(super) account: Arc<str>,
 }
 
-type CallersByHash = HashMap<String, Arc<Caller>>;
+type TokensByHash = HashMap<String, Arc<Token>>;
 
 pub(super) struct Gate {
     /// The server's own user and root.
     locals: [(u32, Arc<Caller>); 2],
+    /// `None` without `multi_user`.
+    pub(super) users: Option<Users>,
+    user_connections: Shares,
     /// With when they were read.
-    tokens: RwLock<(Option<Instant>, CallersByHash)>,
+    tokens: RwLock<(Option<Instant>, TokensByHash)>,
     rates: DefaultKeyedRateLimiter<(Arc<str>, Class)>,
     seats: Arc<Seats>,
     unread: UnreadReplies,
 }
 
 impl Gate {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(config: &Config) -> Self {
+        let limits = config.limits;
         let local = |user: u32| {
             let name = uzers::get_user_by_uid(user)
                 .map_or(format!("uid-{user}"), |user| user.name().to_string_lossy().into_owned());
-            (user, Arc::new(Caller { name: name.into(), role: Role::Admin, pools: Vec::new() }))
+            let title = format!("user `{name}`").into();
+            (user, Arc::new(Caller { name: name.into(), title, role: Role::Admin, pools: Vec::new(), user: None }))
         };
         let quota = Quota::per_second(NonZeroU32::new(limits.requests_per_second).unwrap_or(NonZeroU32::MIN));
         Self {
             locals: [uzers::get_effective_uid(), 0].map(local),
+            users: config.multi_user.as_ref().map(|keys| Users::new(keys.admins.clone(), config.listen.is_some())),
+            user_connections: Shares::new(limits.connections as usize),
             tokens: RwLock::default(),
             rates: DefaultKeyedRateLimiter::keyed(quota),
             seats: Arc::new(Seats::new(limits.connections)),
@@ -118,7 +117,34 @@ impl Api {
             .collect())
     }
 
-    async fn holder_of(self: &Arc<Self>, token: &str) -> Result<Option<Arc<Caller>>> {
+    /// A place for one more connection to the shared socket, unless this user has all of theirs. Numbers that have
+    /// no account share one allowance.
+    pub(crate) async fn place_for(&self, user: u32) -> Option<OwnedSemaphorePermit> {
+        let account = self.gate.users.as_ref()?.by_number(user).await;
+        self.gate.user_connections.try_take(&account.map(|account| account.user.name).unwrap_or_default(), 1)
+    }
+
+    /// Gives the caller with their account, unless they are past their rate.
+    fn count_request(&self, caller: Caller, class: Class) -> Result<(Arc<Caller>, Arc<str>)> {
+        let (account, most) = (caller.title.clone(), self.config.limits.requests_per_second);
+        match self.gate.rates.check_key(&(account.clone(), class)) {
+            Ok(_) => Ok((Arc::new(caller), account)),
+            Err(_) => Err(ApiError::busy(format!("{account} is past the limit of {most} requests a second"))),
+        }
+    }
+
+    async fn holder_of(self: &Arc<Self>, token: &str) -> Result<Option<Caller>> {
+        let Some(token) = self.find_token(token).await? else { return Ok(None) };
+        let Grant { name, role, pools, .. } = &token.grant;
+        let title = format!("token `{name}`").into();
+        let holder = Caller { name: (**name).into(), title, role: *role, pools: pools.clone(), user: None };
+        match &self.gate.users {
+            Some(users) => users.holder(&token, holder).await.map(Some),
+            None => Ok(Some(holder)),
+        }
+    }
+
+    async fn find_token(self: &Arc<Self>, token: &str) -> Result<Option<Arc<Token>>> {
         let (hash, is_fresh) = (fingerprint(token.as_bytes()), |read: Option<Instant>| {
             read.is_some_and(|read| read.elapsed() < TOKENS_STAY_FRESH)
         });
@@ -129,11 +155,8 @@ impl Api {
         }
         let mut tokens = self.gate.tokens.write().await;
         if !is_fresh(tokens.0) {
-            let caller = |Token { grant, .. }| {
-                Arc::new(Caller { name: (*grant.name).into(), role: grant.role, pools: grant.pools })
-            };
             match self.tokens().await {
-                Ok(stored) => tokens.1 = stored.into_iter().map(|(hash, token)| (hash, caller(token))).collect(),
+                Ok(stored) => tokens.1 = stored.into_iter().map(|(hash, token)| (hash, Arc::new(token))).collect(),
                 Err(error) if tokens.0.is_none() => return Err(error),
                 // None can be revoked while the store is away.
                 Err(_) => {}
@@ -172,6 +195,10 @@ async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Re
             let pid = process.and_then(|process| process.pid()).unwrap_or_default();
             (caller.clone(), format!("process {pid}").into())
         }
+        Some(Peer::User(peer)) => {
+            let users = api.gate.users.as_ref().ok_or_else(|| ApiError::forbidden("this server is root's alone"))?;
+            api.count_request(users.peer(peer).await?, class)?
+        }
         Some(Peer::Remote) if path == "/healthz" => return Ok(next.run(request).await),
         Some(Peer::Remote) => {
             let header =
@@ -186,17 +213,10 @@ async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Re
                 .holder_of(&token)
                 .await?
                 .ok_or_else(|| ApiError::unauthenticated("this token is unknown or revoked; ask an admin for one"))?;
-            if request.extensions().get::<Seat>().is_some_and(|seat| !seat.claim(&api.gate.seats, &caller.name)) {
-                return Ok(too_many_connections(&caller.name, api.config.limits));
+            if request.extensions().get::<Seat>().is_some_and(|seat| !seat.claim(&api.gate.seats, &caller.title)) {
+                return Ok(too_many_connections(&caller.title, api.config.limits));
             }
-            let too_fast = |_| {
-                ApiError::busy(format!(
-                    "token `{}` is past the limit of {} requests a second",
-                    caller.name, api.config.limits.requests_per_second
-                ))
-            };
-            api.gate.rates.check_key(&(caller.name.clone(), class)).map_err(too_fast)?;
-            (caller.clone(), caller.name.clone())
+            api.count_request(caller, class)?
         }
         Some(Peer::OneTooMany) | None => {
             return Err(ApiError::busy(format!(
@@ -212,8 +232,8 @@ async fn answer_if_known(api: &Arc<Api>, mut request: Request, next: Next) -> Re
 }
 
 /// The connection is closed too, or it would keep the place that it was refused.
-fn too_many_connections(token: &str, limits: Limits) -> Response {
-    let cause = format!("token `{token}` has its whole share of the server's {} connections", limits.connections);
+fn too_many_connections(caller: &str, limits: Limits) -> Response {
+    let cause = format!("{caller} has its whole share of the server's {} connections", limits.connections);
     ([(header::CONNECTION, HeaderValue::from_static("close"))], ApiError::busy(cause)).into_response()
 }
 
@@ -227,8 +247,8 @@ pub(super) async fn require(
         request.extensions().get().ok_or_else(|| ApiError::unauthenticated("a token is needed"))?;
     if caller.role < role {
         return Err(ApiError::forbidden(format!(
-            "this takes the role {role}, and token `{}` has {}",
-            caller.name, caller.role
+            "this takes the role {role}, and {} has {}",
+            caller.title, caller.role
         )));
     }
     let is_about_this_server = ["/metrics", "/v1/server/stop"].contains(&request.uri().path());

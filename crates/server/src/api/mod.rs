@@ -3,6 +3,7 @@
 mod access;
 mod backup;
 mod body;
+mod caller;
 mod control;
 mod error;
 mod extract;
@@ -20,6 +21,7 @@ mod sharing;
 mod submit;
 mod system;
 mod usage;
+mod users;
 
 use std::{collections::BTreeMap, ops::Deref, path::PathBuf, sync::Arc};
 
@@ -179,7 +181,7 @@ impl Api {
         stop: CancellationToken,
     ) -> Self {
         Self {
-            gate: Gate::new(config.limits),
+            gate: Gate::new(&config),
             shared,
             config,
             stop,

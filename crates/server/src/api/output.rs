@@ -45,7 +45,7 @@ pub(super) async fn read_logs(
     Path((job, index)): Path<(JobRef, u32)>,
     Query(query): Query<LogQuery>,
 ) -> Result<impl IntoResponse> {
-    let job = api.peek_job(&job).await?;
+    let job = api.readable_job(&job).await?;
     check_has_tasks(&job, TaskSpan::one(index))?;
     let task = TaskId { job: job.id, index };
     let Some(run) = api.peek(move |store| store.run(task, query.attempt)).await? else {
@@ -89,7 +89,7 @@ pub(super) async fn read_short_logs(
             "give one `attempt` for each `index`, and at most {MOST_SHORT_LOGS} of each"
         )));
     }
-    let (job, engines) = (api.peek_job(&job).await?.id, api.engines.clone());
+    let (job, engines) = (api.readable_job(&job).await?.id, api.engines.clone());
     let items = api.peek(move |store| {
         let runs = ended_runs(store, job, &query.index)?;
         let read = |key| {

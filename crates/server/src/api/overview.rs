@@ -15,7 +15,9 @@ use super::{ApiError, Result, Session, extract::Path};
     responses((status = OK, description = "Their name, role and pools", body = Identity), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn me(api: Session) -> Json<Identity> {
-    Json(Identity { name: api.caller.name.to_string(), role: api.caller.role, pools: api.caller.pools.clone() })
+    let caller = &api.caller;
+    let own_jobs_only = caller.is_kept_to_own();
+    Json(Identity { name: caller.name.to_string(), role: caller.role, pools: caller.pools.clone(), own_jobs_only })
 }
 
 /// List samples of the cluster's use since this server started, oldest first.

@@ -52,7 +52,7 @@ pub(super) async fn control_rollout(
     responses((status = OK, description = "All of them", body = Page<Version>), (status = "default", description = "Why not", body = ErrorBody))
 )]
 pub(super) async fn list_versions(api: Session, Path(job): Path<JobRef>) -> Result<Json<Page<Version>>> {
-    let id = api.peek_job(&job).await?.id;
+    let id = api.readable_job(&job).await?.id;
     let stored = api.read(move |store| store.stored_job(id)).await?.ok_or_else(|| ApiError::no_such_job(&job))?;
     Ok(Json(Page { items: Version::all(&stored), next: None }))
 }
@@ -81,8 +81,16 @@ pub(super) async fn delete_volumes(
     {
         service = api.peek_job(&service).await.map(|job| JobRef::Named(Some(job.pool), job.name))?;
     }
-    if let JobRef::Named(Some(pool), _) = &service {
+    if let JobRef::Named(Some(pool), name) = &service {
         api.caller.may_use(pool)?;
+        if api.caller.is_kept_to_own() {
+            let Json(Page { items, .. }) = list_volumes(api.clone()).await?;
+            let mut named = items.iter().filter(|volume| volume.pool == *pool && volume.service == *name);
+            if let Some(volume) = named.find(|volume| volume.owner != api.caller.sole_owner()) {
+                let owner = volume.owner.as_deref().unwrap_or("root");
+                return Err(ApiError::forbidden(format!("those volumes are {owner}'s; ask them, or an admin")));
+            }
+        }
     }
     Ok(api.request(Request::DeleteVolumes { service, tasks: query.tasks, force: query.force }).await?.into_done()?)
 }

@@ -9,7 +9,8 @@ use keirin_store::Store;
 
 use super::{
     Api, ApiError, Result,
-    gate::{Caller, Class, Pass},
+    caller::Caller,
+    gate::{Class, Pass},
 };
 use crate::inbox::Unanswered;
 
@@ -116,8 +117,19 @@ impl Session {
 
     /// A job that the caller may change.
     pub(super) async fn own_job(&self, job: &JobRef) -> Result<JobId> {
-        let job = self.peek_job(job).await?;
+        let job = self.readable_job(job).await?;
         self.caller.may_use(&job.pool).map(|()| job.id)
+    }
+
+    /// A job whose file and output the caller may see.
+    pub(super) async fn readable_job(&self, wanted: &JobRef) -> Result<Job> {
+        let job = self.peek_job(wanted).await?;
+        if self.caller.is_kept_to_own() {
+            let id = job.id;
+            let submitter = self.peek(move |store| store.submitter_of(id)).await?;
+            self.caller.must_own(id, &submitter.ok_or_else(|| ApiError::no_such_job(wanted))?)?;
+        }
+        Ok(job)
     }
 }
 

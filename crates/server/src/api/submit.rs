@@ -7,9 +7,9 @@ use axum::{
     body::Body,
     http::{HeaderMap, StatusCode},
 };
-use keirin_files::{LARGEST_FILE, Source};
+use keirin_files::{EngineConfig, EngineKind, LARGEST_FILE, Source};
 use keirin_model::{
-    JobRef, JobSpec, Mount, Role, Size, Submission, Submitter,
+    JobRef, JobSpec, Mount, Size, Submission,
     api::{ErrorBody, IDEMPOTENCY_KEY, Job, Preview},
     excerpt,
 };
@@ -113,17 +113,23 @@ async fn accept_once(api: Session, headers: &HeaderMap, submission: Submission) 
 
 async fn new_job(api: &Session, submission: Submission) -> Result<NewJob> {
     api.caller.may_use(&submission.job.pool)?;
-    let submitter =
-        Submitter { name: api.caller.name.to_string(), is_confined: api.caller.role < Role::Admin, user: None };
+    let submitter = api.caller.as_submitter();
+    // A local engine mounts with the user's own rights. Any other would do it with root's.
+    let is_open_elsewhere = |engine: &EngineConfig| {
+        engine.kind != EngineKind::Local && api.config.is_open_to_submitters(engine) != Some(false)
+    };
+    let mounts_as_user = submitter.user.is_some() && !api.config.engines.iter().any(is_open_elsewhere);
+    let mounts_freely = mounts_as_user || !submitter.is_confined;
     let is_allowed = |mount: &&Mount| {
         api.config
             .allowed_mounts
             .iter()
             .any(|allowed| allowed.host == Path::new(&mount.host) && (mount.read_only || !allowed.read_only))
     };
-    if let Some(mount) = submission.job.mounts.iter().find(|mount| submitter.is_confined && !is_allowed(mount)) {
+    if let Some(mount) = submission.job.mounts.iter().find(|mount| !mounts_freely && !is_allowed(mount)) {
         return Err(ApiError::forbidden(format!(
-            "only admins may mount {} in this way; one can add it to `allowed_mounts` in the config",
+            "{} may not mount {} in this way; an admin can add it to `allowed_mounts` in the config",
+            api.caller.title,
             excerpt(&mount.host)
         )));
     }

@@ -1,7 +1,7 @@
 //! Finding jobs.
 
 use keirin_model::{
-    JobId, JobRef, JobState,
+    JobId, JobRef, JobState, Submitter,
     api::{Job, JobQuery},
 };
 
@@ -77,6 +77,12 @@ impl Store {
                 })
                 .transpose()
         })
+    }
+
+    /// Who submitted the job's latest version.
+    pub fn submitter_of(&self, job: JobId) -> Result<Option<Submitter>> {
+        let sql = "SELECT submitter FROM job_versions WHERE job = ? ORDER BY version DESC LIMIT 1";
+        self.read(|db| Ok(db.all(sql, &[job.0.into()], |row| row.json(0))?.pop()))
     }
 
     /// The job that was submitted with this idempotency key.

@@ -1,0 +1,56 @@
+//! Who a caller is, and what they may do.
+
+use std::sync::Arc;
+
+use keirin_model::{JobId, PoolPath, Role, Submitter, UnixUser};
+
+use super::{ApiError, Result};
+
+pub(super) struct Caller {
+    /// What jobs and events call them.
+    pub(super) name: Arc<str>,
+    /// What refusals call them, such as "token `ci`". Their rate and their connections are counted under it too.
+    pub(super) title: Arc<str>,
+    pub(super) role: Role,
+    pub(super) pools: Vec<PoolPath>,
+    /// Who their tasks run as. With `multi_user` every caller but root has one, and without it none has.
+    pub(super) user: Option<UnixUser>,
+}
+
+impl Caller {
+    pub(super) fn may_use(&self, pool: &PoolPath) -> Result<()> {
+        if self.role == Role::Admin || self.pools.iter().any(|own| pool.is_within(own)) {
+            return Ok(());
+        }
+        let own: Vec<_> = self.pools.iter().map(ToString::to_string).collect();
+        Err(ApiError::forbidden(format!("{} is not for pool {pool}; it is for {}", self.title, own.join(", "))))
+    }
+
+    /// An admin with a Unix user is confined too, since an engine that cannot switch users might make them root.
+    pub(super) fn as_submitter(&self) -> Submitter {
+        let is_confined = self.role < Role::Admin || self.user.is_some();
+        Submitter { name: self.name.to_string(), is_confined, user: self.user.clone() }
+    }
+
+    /// The owner of the secrets that they set. Without one, a secret is its pool's.
+    pub(super) fn sole_owner(&self) -> Option<String> {
+        self.user.as_ref().map(|_| self.name.to_string())
+    }
+
+    /// Whether others' jobs, volumes and secrets are closed to them, even in their own pools.
+    pub(super) fn is_kept_to_own(&self) -> bool {
+        self.user.is_some() && self.role < Role::Admin
+    }
+
+    /// A name is not enough: it may have been a deleted user's, or a token's before it was a user's.
+    pub(super) fn must_own(&self, job: JobId, submitter: &Submitter) -> Result<()> {
+        let uid = |user: &Option<UnixUser>| user.as_ref().map(|user| user.uid);
+        if submitter.name == *self.name && uid(&submitter.user) == uid(&self.user) {
+            return Ok(());
+        }
+        Err(ApiError::forbidden(format!(
+            "job {job} is {}'s; only its owner and admins can change it, or see its file and its output",
+            submitter.name
+        )))
+    }
+}
