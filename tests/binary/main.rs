@@ -18,6 +18,8 @@ mod output;
 mod overload;
 mod page;
 mod privileged;
+mod privileged_rights;
+mod privileged_tasks;
 mod server;
 mod services;
 mod sharing;

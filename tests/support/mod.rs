@@ -7,6 +7,7 @@ pub(crate) mod bed;
 pub(crate) mod gpus;
 pub(crate) mod history;
 pub(crate) mod kubernetes;
+pub(crate) mod lab;
 pub(crate) mod network;
 pub(crate) mod page;
 pub(crate) mod postgres;
