@@ -9,7 +9,7 @@ use std::{thread, time::Duration};
 
 use keirin_bench::measure::{Target, median, memory, print_header, print_row, seconds};
 use serde_json::Value;
-use support::{KEIRIN, Sandbox, finish};
+use support::{KEIRIN, Sandbox, finish, lab::Lab};
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testbed/peers");
 const TASKS: u32 = 10_000;
@@ -25,6 +25,7 @@ fn main() {
         throughput(slots, with_peers);
     }
     with_limits();
+    as_another_user();
     beside_others();
     through_a_pipe();
     many_logs();
@@ -86,6 +87,20 @@ fn with_limits() {
     let [limited, free] = [0, 1].map(|kind| median(rounds.iter().map(|round| round[kind])));
     let figures = format!("{limited:.0} / {free:.0}");
     print_row("tasks a second with limits enforced, over without", &figures, limited / free, Target::AtLeast(0.5));
+}
+
+fn as_another_user() {
+    let lab = Lab::with_config("engines: [{name: box, type: local, resources: {cpu: 4}}]");
+    let line = "run -n 4000 -- /bin/true";
+    let as_user = || drop(lab.ada.ok(&format!("keirin {line}")));
+    // With an environment as small as the user's, since each variable costs a little.
+    let mut own = lab.root.command(line);
+    own.env_clear().env("KEIRIN_HOME", &lab.root.home);
+    let rounds: Vec<_> =
+        (0..ROUNDS).map(|_| [seconds(as_user), seconds(|| drop(finish(own.spawn().unwrap()).exits(0)))]).collect();
+    let [user, own] = [0, 1].map(|kind| median(rounds.iter().map(|round| round[kind])) / 4000.0 * 1e6);
+    let measure = "a short task as another user, over one as the server's own";
+    print_row(measure, &format!("{user:.0} / {own:.0} µs"), user / own, Target::AtMost(1.3));
 }
 
 /// Of all its threads.
