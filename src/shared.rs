@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, ensure};
 use keirin_engine_local::{SocketPath, Users, UsersFolder};
 use keirin_files::MultiUser;
+use rustix::{fs::Mode, process::umask};
 
 use crate::{exit::BadInput, home::Home};
 
@@ -25,6 +26,9 @@ pub(crate) fn prepare(config: &MultiUser, config_file: &Path, home: &Home) -> an
         let fix = "run it as root, or take the key out of the config";
         return Err(BadInput(format!("a server with `multi_user` has to switch between users; {fix}")).into());
     }
+    // Nor may others change any file that this server makes.
+    let loosest = Mode::from_raw_mode(WRITABLE_BY_OTHERS);
+    umask(umask(loosest) | loosest);
     must_be_roots(&home.0)?;
     must_be_roots(config_file)?;
     for private in ["logs", "engines"].map(|name| home.0.join(name)) {

@@ -230,6 +230,13 @@ fn a_task_cannot_leave_its_limits() {
     );
     ada.sh("keirin run --memory 32M -- sh leave.sh").exits(137).says("32MiB");
 
+    // A launcher that has room for only some of a run's cgroups must not start it.
+    for files in 8..16 {
+        let squeeze = format!("keirin run -- sh -c 'prlimit --pid $PPID --nofile={files}'");
+        let ran = ada.sh(&format!("{squeeze}; keirin run --cpu 1 --memory 32M -- grep -c /keirin- /proc/self/cgroup"));
+        assert!(ran.code == 126 || ran.out == "3\n", "{ran:?}");
+    }
+
     // Root moves it out, as systemd would if the user asked for a scope.
     ada.ok("keirin submit --memory 32M -- sh -c 'echo $$ > task; exec sleep 600'");
     let task = ada.await_pid("task");

@@ -10,6 +10,9 @@ use keirin_model::{UnixUser, engine::Report, record::Volumes};
 
 use crate::{LocalEngine, UsersFolder};
 
+/// Root makes each folder on a user's path, and nobody's task starts meanwhile.
+const LONGEST_PATH: usize = 255;
+
 impl LocalEngine {
     pub(crate) fn volume_folder(&self, volumes: &Volumes) -> PathBuf {
         match self.users.as_ref().filter(|_| volumes.owner.is_some()) {
@@ -24,6 +27,9 @@ impl LocalEngine {
             |folder: &Path| volumes.specs.iter().try_for_each(|volume| fs::create_dir_all(folder.join(&volume.path)));
         match user {
             _ if volumes.are_made => Ok(()),
+            Some(_) if volumes.specs.iter().any(|volume| volume.path.len() > LONGEST_PATH) => {
+                Err(io::Error::other(format!("a volume's `path` is longer than {LONGEST_PATH} bytes; shorten it")))
+            }
             Some(user) => UsersFolder::hand_over(&self.volume_folder(volumes), user, fill),
             None => fill(&self.volume_folder(volumes)),
         }

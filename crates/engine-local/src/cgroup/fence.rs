@@ -9,7 +9,9 @@ use std::{
     path::Path,
 };
 
-use super::{Cgroup, Limits, PREFIX, own::Place};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Cgroup, Limits, PREFIX, make, own::Place, write_setting};
 
 /// Where fences are made: below this process's own cgroup. With version 1, that is in the hierarchy of `pids`.
 pub(crate) struct Fences(Place);
@@ -42,7 +44,7 @@ impl Fences {
         // With version 2 a process is in just one cgroup, so the one with its limits is its fence too.
         if !limits_are_second_version {
             let fence = own.folder.join(format!("{PREFIX}{run}"));
-            fs::create_dir_all(&fence)?;
+            make(&fence)?;
             doors.push(Door::open(&fence, &own.folder, own.is_second_version)?);
             cgroup.folders.insert(0, fence);
         }
@@ -65,13 +67,24 @@ pub(crate) fn processes_in(folder: &Path) -> Vec<i32> {
     listed.lines().filter_map(|pid| pid.parse().ok()).filter(|&pid| pid > 0).collect()
 }
 
+/// In a fence, this gets them all however fast they fork.
+pub(crate) fn kill_all_in(folder: &Path) {
+    if write_setting(&folder.join("cgroup.kill"), "1").is_err() {
+        let _ = write_setting(&folder.join("pids.max"), "0");
+        for pid in processes_in(folder).into_iter().filter_map(Pid::from_raw) {
+            // It may have ended.
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    }
+}
+
 /// Moves back those of these processes that are not in the cgroup. Only root can move one out, but systemd does that
 /// for a user who asks it for a scope.
 pub(crate) fn bring_back(folder: &Path, processes: &[i32]) {
     let inside = processes_in(folder);
     for pid in processes.iter().filter(|pid| !inside.contains(pid)) {
         // It may have ended.
-        let _ = super::write_setting(&folder.join("cgroup.procs"), &pid.to_string());
+        let _ = write_setting(&folder.join("cgroup.procs"), &pid.to_string());
     }
 }
 
@@ -81,15 +94,8 @@ impl Cgroup {
         self.folders.first().map(|fence| processes_in(fence)).unwrap_or_default()
     }
 
-    /// Kills all in a fence, however fast they fork.
     pub(crate) fn kill(&self) {
-        let Some(fence) = self.folders.first() else { return };
-        if super::write_setting(&fence.join("cgroup.kill"), "1").is_err() {
-            let _ = super::write_setting(&fence.join("pids.max"), "0");
-            for pid in processes_in(fence).into_iter().filter_map(rustix::process::Pid::from_raw) {
-                let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
-            }
-        }
+        self.folders.first().inspect(|fence| kill_all_in(fence));
     }
 
     /// Removes a fence unless a process is in it. After that nothing can join it.

@@ -7,7 +7,7 @@ mod own;
 use std::{
     ffi::OsString,
     fs, io,
-    os::unix::process::CommandExt,
+    os::unix::{fs::DirBuilderExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     delegation::{END_SIGNAL, Enforcement},
-    fence::{Fences, bring_back, processes_in},
+    fence::{Fences, bring_back, kill_all_in, processes_in},
     own::memory_limit,
 };
 
@@ -66,7 +66,7 @@ impl Limits {
         let mut set = |parent: &Path, file: &str, value: u64| {
             let folder = parent.join(format!("{PREFIX}{run}"));
             if !made.folders.contains(&folder) {
-                fs::create_dir_all(&folder)?;
+                make(&folder)?;
                 made.folders.push(folder.clone());
             }
             write_setting(&folder.join(file), &value.to_string())
@@ -93,6 +93,11 @@ impl Limits {
         }
         Ok(made)
     }
+}
+
+/// Whatever the umask, no other user can make a cgroup inside it.
+fn make(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o755).create(folder)
 }
 
 /// Unlike `fs::write`, it never tries to make the file, so one that the kernel lacks is "not found".

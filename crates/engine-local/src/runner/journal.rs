@@ -141,6 +141,8 @@ fn boot_id() -> String {
 /// Only a parent learns how a process ends, so another runner's cannot be taken over.
 pub(super) fn kill_all(folder: &Path, leaders: &[&Leader]) {
     let own = processes::own_id();
+    let cgroups = || leaders.iter().filter_map(|leader| leader.cgroups.first());
+    cgroups().for_each(|folder| cgroup::kill_all_in(folder));
     kill_families(|table| {
         let is_alive = |leader: &&&Leader| {
             table.processes.get(&leader.pid).is_some_and(|stat| leader.born.contains(&stat.starttime))
@@ -150,8 +152,7 @@ pub(super) fn kill_all(folder: &Path, leaders: &[&Leader]) {
             |pid| processes::variable(pid, RUNNER_VARIABLE).is_some_and(|marker| Path::new(&marker) == folder);
         let roots = table.processes.values();
         let roots = roots.filter(|stat| groups.contains(&stat.pgrp) || stat.ppid == own || is_marked(stat.pid));
-        let fenced = leaders.iter().filter_map(|leader| leader.cgroups.first());
-        roots.map(|stat| stat.pid).chain(fenced.flat_map(|folder| cgroup::processes_in(folder))).collect()
+        roots.map(|stat| stat.pid).chain(cgroups().flat_map(|folder| cgroup::processes_in(folder))).collect()
     });
 }
 

@@ -6,6 +6,7 @@
 //! exits, the runner adopts the runs that go on.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, Read, Write},
     os::{
@@ -40,7 +41,7 @@ pub(super) enum Reply {
     Exited { key: Key, outcome: Outcome, usage: Option<Usage> },
 }
 
-/// One packet on its standard input: the run's key, and these files.
+/// One packet on its standard input: a [`header`], and these files.
 struct Order {
     /// The template and the run's own variables.
     work: File,
@@ -50,12 +51,21 @@ struct Order {
     doors: Vec<File>,
 }
 
+const HEADER: usize = size_of::<Key>() + 1;
+
+/// The run's key, and how many files come with it.
+pub(super) fn header(key: Key, files: usize) -> [u8; HEADER] {
+    let mut header = [files as u8; HEADER];
+    header[..size_of::<Key>()].copy_from_slice(&key.to_ne_bytes());
+    header
+}
+
 /// Until the runner closes its standard input. One that could not become its user says so for each order.
 pub(crate) fn serve(account: io::Result<Account>) -> io::Result<()> {
     let (mut child_ended, waker) = UnixStream::pair()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, waker)?;
     let (orders, nothing) = (io::stdin(), File::open("/dev/null")?);
-    let mut keys = std::collections::HashMap::new();
+    let mut keys = HashMap::new();
     loop {
         let mut ready = [PollFd::new(&orders, PollFlags::IN), PollFd::new(&child_ended, PollFlags::IN)];
         retry_on_intr(|| poll(&mut ready, None))?;
@@ -93,16 +103,19 @@ fn send(reply: &Reply) -> io::Result<()> {
 
 impl Order {
     fn receive() -> io::Result<Option<(Key, Self)>> {
-        let mut key = [0; size_of::<Key>()];
-        let (length, files) = descriptors::receive(io::stdin(), &mut key)?;
+        let mut header = [0; HEADER];
+        let (length, files) = descriptors::receive(io::stdin(), &mut header)?;
+        let [key @ .., count] = header;
+        // Our user can lower our limit on open files. The kernel then drops the last doors, and a run would escape.
+        let is_whole = files.len() == usize::from(count);
         let mut files = files.into_iter();
         match (length, files.next(), files.next(), files.next()) {
             (0, ..) => Ok(None),
-            (_, Some(work), Some(stdout), Some(stderr)) if files.len() > 0 => {
+            (_, Some(work), Some(stdout), Some(stderr)) if is_whole => {
                 let order = Self { work: work.into(), stdout, stderr, doors: files.map(File::from).collect() };
                 Ok(Some((Key::from_ne_bytes(key), order)))
             }
-            _ => Err(io::Error::other("an order came without its files")),
+            _ => Err(io::Error::other("an order came without some of its files")),
         }
     }
 

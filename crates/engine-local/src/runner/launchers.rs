@@ -11,7 +11,7 @@ use keirin_model::UnixUser;
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, recv, socketpair};
 
 use super::{
-    launcher::{LARGEST_REPLY, Reply},
+    launcher::{LARGEST_REPLY, Reply, header},
     runs::Key,
 };
 use crate::{
@@ -56,7 +56,7 @@ impl Launchers {
 
     /// Gives the id of the launcher that has taken the order.
     pub(super) fn order(&mut self, user: &UnixUser, key: Key, files: &[BorrowedFd]) -> io::Result<i32> {
-        let send = |open: &Open| descriptors::send(&open.orders, &key.to_ne_bytes(), files).map(|()| open.pid);
+        let send = |open: &Open| descriptors::send(&open.orders, &header(key, files.len()), files).map(|()| open.pid);
         let accounts_changed = accounts_changed();
         let current = self.open.get(user).filter(|open| open.accounts_changed == accounts_changed);
         // One that has died, or has too many orders waiting, is replaced.

@@ -84,7 +84,7 @@ impl Runs<'_> {
                 // The first may have begun, and may be what killed it. The others never left the queue.
                 let outcome = if is_first_unstarted { spawn::NOT_EXECUTABLE } else { Outcome::Refused };
                 is_first_unstarted = false;
-                self.note_failure(key, outcome, "the process that was starting it was killed".to_owned());
+                self.note_failure(key, outcome, "the process that was starting it died".to_owned());
             } else if is_child_from_session(pid, launcher) {
                 self.orphans.remove(&pid);
                 self.watch_leader(key);
