@@ -41,7 +41,7 @@ pub struct EngineCensus {
 
 impl Scheduler {
     /// Counts everything.
-    pub fn census(&mut self) -> Census {
+    pub fn census(&self) -> Census {
         let pools = self.pools();
         let mut tasks = TaskCounts::default();
         for job in self.jobs.values() {

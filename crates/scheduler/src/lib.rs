@@ -246,6 +246,8 @@ impl Scheduler {
                 Some(Timer::Reclaim(pool)) => self.reclaim_due(pool),
                 Some(Timer::Rewrite) => self.rewrite_some(),
                 None if self.release_kill() || self.take_turn() => {}
+                // Entitlements are shown to users, so they are kept up to date even while launches are held back.
+                None if self.entitlements_due().is_some_and(|due| due <= self.now) => self.update_entitlements(),
                 None => return,
             }
         }
@@ -253,7 +255,7 @@ impl Scheduler {
 
     /// When [`schedule`](Self::schedule) next has work to do, if no input comes first.
     pub fn next_wake(&self) -> Option<Time> {
-        [self.next_turn(), self.brakes.next_kill(), self.timers.next()]
+        [self.next_turn(), self.entitlements_due(), self.brakes.next_kill(), self.timers.next()]
             .into_iter()
             .flatten()
             .min()

@@ -38,7 +38,7 @@ pub enum Query {
 
 impl Scheduler {
     /// Answers a question.
-    pub fn query(&mut self, now: Time, query: Query) -> Answer {
+    pub fn query(&self, now: Time, query: Query) -> Answer {
         match query {
             Query::Why { job, tasks } => Answer::Why(self.why(now, job, tasks)),
             Query::Preview(job) => Answer::Preview(self.preview(now, *job)),

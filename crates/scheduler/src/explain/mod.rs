@@ -20,12 +20,14 @@ use crate::{
 
 impl Scheduler {
     /// Why a live job's tasks, or some of them, are not running.
-    pub fn why(&mut self, now: Time, id: JobId, tasks: Option<TaskSpan>) -> Result<Why, Refusal> {
-        // What has only just arrived is decided first, so that there is something to tell.
-        let actor = self.outbox.actor.take();
-        self.schedule(now, 1000);
-        self.outbox.actor = actor;
-        self.refresh_stale_entitlements();
+    pub fn why(&self, now: Time, id: JobId, tasks: Option<TaskSpan>) -> Result<Why, Refusal> {
+        // Plans for evictions are tried out on the books themselves, so this needs a copy.
+        let mut copy = self.clone();
+        copy.advance(now);
+        copy.explain(id, tasks)
+    }
+
+    fn explain(&mut self, id: JobId, tasks: Option<TaskSpan>) -> Result<Why, Refusal> {
         let job = self.jobs.get(&id).ok_or(Refusal::NotLive(id))?;
         let among = tasks.map_or(0..job.tasks.extent(), TaskSpan::range);
         if among.end > job.tasks.extent() {

@@ -26,7 +26,7 @@ impl Scheduler {
             return Ok(preview);
         }
         copy.settle(&mut preview);
-        preview.why = copy.why(now, job.id, None).ok().filter(|_| copy.waiting(job.id) > 0 || job.next_tick.is_some());
+        preview.why = copy.explain(job.id, None).ok().filter(|_| copy.waiting(job.id) > 0 || job.next_tick.is_some());
         let Some(pool) = copy.jobs.get(&job.id).map(|job| job.pool) else { return Ok(preview) };
         let at_once = copy.outbox.counters.run;
 

@@ -32,22 +32,24 @@ impl Scheduler {
             .holds
             .first()
             .map(|&hold| self.holds[hold].seats.iter().map(|&(host, _)| host).collect::<Vec<_>>());
+        self.queue[line].gave_up.set(false);
+        for engine in engines.collect::<Vec<_>>() {
+            match self.seat_gang(line, engine, None) {
+                Ok(seats) => return Ok(seats),
+                Err(unseated) => missing = missing.min(unseated),
+            }
+            if let Some(seats) = unit.needs_packing().then(|| self.pack_now(line, engine)).flatten() {
+                return Ok(seats);
+            }
+        }
         // A greedy search can miss the one way in which the room that was gathered for it fits.
-        let tries = engines
-            .map(|engine| (engine, None))
-            .chain(planned.as_deref().map(|hosts| (self.hosts[hosts[0]].engine, Some(hosts))));
-        for (engine, hosts) in tries.collect::<Vec<_>>() {
-            match self.seat_gang(line, engine, hosts) {
+        if let Some(hosts) = planned {
+            match self.seat_gang(line, self.hosts[hosts[0]].engine, Some(&hosts)) {
                 Ok(seats) => return Ok(seats),
                 Err(unseated) => missing = missing.min(unseated),
             }
         }
-        if unit.is_mixed() {
-            missing = 1;
-        }
-        self.queue[line].gave_up.set(false);
-        let mut engines = (0..self.engines.len()).map(EngineId).filter(|_| missing == 1 && unit.needs_packing());
-        engines.find_map(|engine| self.pack_now(line, engine)).ok_or(missing)
+        Err(if unit.is_mixed() { 1 } else { missing })
     }
 
     fn pack_now(&self, line: LineId, engine: EngineId) -> Option<Vec<Seat>> {
@@ -90,7 +92,7 @@ impl Scheduler {
     fn seat_gang(&mut self, line: LineId, engine: EngineId, planned: Option<&[HostId]>) -> Result<Vec<Seat>, u32> {
         let (unit, job) = (self.queue[line].unit.clone(), self.jobs[&self.queue[line].first().job].definition.clone());
         let (mut domains, mut before, mut seats) = (self.domains_of(line).clone(), BTreeMap::new(), Vec::new());
-        let avoided = self.hosts_to_avoid(line);
+        let (avoided, index) = (self.hosts_to_avoid(line), self.hosts.index.clone());
         for (position, member) in unit.largest_first() {
             let shape = &unit.members[member].0;
             let seat = match planned {
@@ -111,6 +113,7 @@ impl Scheduler {
         for (id, state) in before {
             self.hosts.update_unnoticed(id, |host| (host.load, host.ration, host.next_port) = state);
         }
+        self.hosts.index = index;
         seats.sort_by_key(|&(position, _)| position);
         match unit.size() - seats.len() as u32 {
             0 => Ok(seats.into_iter().map(|(_, seat)| seat).collect()),

@@ -132,8 +132,7 @@ impl Scheduler {
     }
 
     /// Every pool, each followed by those in it. The root comes first.
-    pub fn pools(&mut self) -> Vec<api::Pool> {
-        self.refresh_stale_entitlements();
+    pub fn pools(&self) -> Vec<api::Pool> {
         let mut views = Vec::new();
         self.add_pool_views(ROOT, &mut views);
         views

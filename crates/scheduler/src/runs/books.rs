@@ -42,6 +42,9 @@ impl Scheduler {
         let job = self.jobs.get_mut(&task.job).filter(|_| !record.replaced);
         self.hosts.update_unnoticed(host, |host| {
             host.load.add(job.as_ref().map(|job| job.version(record.version)), &(&record).into());
+            if is_new {
+                host.spend(serial, &(&record).into());
+            }
             host.runs.insert(host.runs.partition_point(|&other| other < serial), serial);
         });
         let mut run = Run {

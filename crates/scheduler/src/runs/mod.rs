@@ -56,6 +56,7 @@ impl Scheduler {
             failures: most(|task| task.failures),
             ..TaskStatus::new(most(|task| task.version))
         };
+        let first_index = indexes[0];
         for (index, seat) in indexes.into_iter().zip(seats) {
             self.place(TaskId { job: id, index }, status, seat);
         }
@@ -73,15 +74,18 @@ impl Scheduler {
         }
         self.note_launch(pool, (was_evicted_for == Some(true)).then_some(serials));
         self.is_launching = true;
-        self.job_changed(id);
+        match self.jobs[&id].service {
+            Some(_) => self.set_ready(id, first_index, None),
+            None => self.file_job(id),
+        }
         self.is_launching = false;
+        self.job_changed(id);
     }
 
     fn place(&mut self, task: TaskId, status: TaskStatus, (host, grant): Seat) {
         self.outbox.counters.run += 1;
         let serial = self.outbox.counters.run;
         self.job_mut(task.job).tasks.change(task.index, |task| *task = status);
-        self.hosts.update_unnoticed(host, |host| host.spend(serial, &grant));
         let (run, place) = (RunId { serial, task, incarnation: self.incarnation }, &self.hosts[host]);
 
         let record = RunRecord {

@@ -236,7 +236,7 @@ impl Scheduler {
         Arc::new(Unit::single(Arc::new(shape), &self.engines))
     }
 
-    fn set_ready(&mut self, id: JobId, index: u32, unit: Option<Arc<Unit>>) {
+    pub(crate) fn set_ready(&mut self, id: JobId, index: u32, unit: Option<Arc<Unit>>) {
         let service = self.job_mut(id).service_mut();
         let before = match &unit {
             Some(unit) => service.unit_of.insert(index, unit.clone()),

@@ -8,7 +8,7 @@ use keirin_model::{
     engine::{EngineId, EngineInfo, HostReport, Report},
     record::{Setting, Snapshot},
 };
-use keirin_scheduler::{Input, Request, Scheduler};
+use keirin_scheduler::{Input, Query, Request, Scheduler};
 use serde_json::{Value, json};
 
 const KEYS: [(&str, Resource, f64); 4] = [
@@ -59,6 +59,7 @@ fn scheduler_for(case: &Value) -> Scheduler {
     for report in [Report::Connected, Report::Host(HostReport::new("host".into(), BTreeMap::new(), capacity))] {
         scheduler.handle(Time(0), Input::report(EngineId(0), report));
     }
+    scheduler.handle(Time(0), Request::RefreshEntitlements);
     scheduler
 }
 
@@ -72,7 +73,7 @@ fn entitlements_are_exactly_max_min_fair() {
     let mut compared = 0;
     for file in files {
         let case: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-        for pool in scheduler_for(&case).pools() {
+        for pool in scheduler_for(&case).query(Time(0), Query::Pools).into_pools() {
             let revocable = Resources { cpu: pool.revocable_entitlement.slack, ..pool.revocable_entitlement };
             // A static pool is entitled to its reservation even where it has no use for it.
             let usable = if pool.is_static { pool.entitlement.least(pool.demand) } else { pool.entitlement };
