@@ -25,6 +25,12 @@ mod secrets;
 mod services;
 mod timers;
 
+// These take over from the modules above once they are whole.
+#[allow(dead_code, unreachable_pub, unused_imports)]
+mod ids;
+#[allow(dead_code, unreachable_pub, unused_imports)]
+mod terms;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
