@@ -4,6 +4,7 @@ pub(crate) mod brakes;
 pub(crate) mod clocks;
 pub(crate) mod engines;
 pub(crate) mod failures;
+pub(crate) mod hosts;
 pub(crate) mod secrets;
 pub(crate) mod shapes;
 pub(crate) mod volumes;
