@@ -1,13 +1,18 @@
 //! The machines: what engines report of them, what operators have said of them, and what runs hold on them.
 
 mod cohorts;
+mod draft;
 mod host;
+mod index;
 mod load;
 mod settings;
+mod table;
 
 pub(crate) use self::{
     cohorts::{Cohort, Cohorts},
+    draft::{HostsDraft, HostsView},
     host::{Drain, Host, Quarantine},
     load::Load,
     settings::DrainKey,
+    table::Hosts,
 };
