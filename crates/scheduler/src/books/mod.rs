@@ -6,6 +6,7 @@ pub(crate) mod engines;
 pub(crate) mod failures;
 pub(crate) mod holds;
 pub(crate) mod hosts;
+pub(crate) mod pools;
 pub(crate) mod runs;
 pub(crate) mod secrets;
 pub(crate) mod shapes;

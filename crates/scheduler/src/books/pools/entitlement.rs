@@ -1,0 +1,38 @@
+//! Dividing one resource among the children of a pool: reservations first, and the rest by weighted max-min fairness.
+
+/// One child's part in the division of one resource.
+pub(super) struct Claimant {
+    pub(super) id: usize,
+    /// What it gets first.
+    pub(super) floor: u64,
+    /// What it wants beyond that.
+    pub(super) rest: u64,
+    pub(super) weight: u64,
+}
+
+pub(super) fn part(amount: u64, of: u64, whole: u128) -> u64 {
+    (u128::from(amount) * u128::from(of) / whole) as u64
+}
+
+/// Gives each its floor and a share of the rest, and leaves the outcome in `floor`.
+pub(super) fn divide(amount: u64, claimants: &mut [Claimant]) {
+    let floors: u128 = claimants.iter().map(|claimant| u128::from(claimant.floor)).sum();
+    let Some(mut left) = u128::from(amount).checked_sub(floors).map(|left| left as u64) else {
+        // Hosts were lost, so that not even the reservations can be met.
+        return claimants.iter_mut().for_each(|claimant| claimant.floor = part(amount, claimant.floor, floors));
+    };
+
+    // Those that are sated soonest come first, and those with no share last.
+    let thirst =
+        |claimant: &Claimant| (claimant.weight == 0, (claimant.rest as f64 / claimant.weight.max(1) as f64).to_bits());
+    claimants.sort_by_cached_key(thirst);
+    let (weighted, unweighted) = claimants.split_at_mut(claimants.partition_point(|claimant| claimant.weight > 0));
+    for group in [weighted, unweighted] {
+        let mut weights: u128 = group.iter().map(|claimant| u128::from(claimant.weight.max(1))).sum();
+        for claimant in group {
+            let given = claimant.rest.min(part(left, claimant.weight.max(1), weights));
+            claimant.floor += given;
+            (left, weights) = (left - given, weights - u128::from(claimant.weight.max(1)));
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The tree of pools: what each holds, what each waits for, and how the cluster is divided among them.
+
+mod division;
+mod entitlement;
+mod pool;
+mod shares;
+mod tree;
+
+pub(crate) use self::{division::Redivision, pool::Pool, tree::Pools};

@@ -1,0 +1,160 @@
+//! How much each pool holds for its share. This one measure orders pools in the queue and lets them even out by eviction.
+//!
+//! Entitlements divide all that the cluster has among all that is asked for. They are too generous where hosts are of no
+//! use to those who wait, and too mean beside a pool whose demand cannot run. A *level* depends on neither: it is what a
+//! pool holds beyond its reservation, over its weight. Two pools at one level hold in the ratio of their shares.
+
+use keirin_model::{Resource, Resources};
+
+use super::pool::Pool;
+use crate::{
+    ids::{PoolId, ROOT},
+    terms::Level,
+};
+
+/// What a share of zero counts as, so that such pools come after all others and still have an order among themselves.
+const LEAST_WEIGHT: f64 = 1e-6;
+
+type ByResource = [f64; Resource::ALL.len()];
+
+fn amounts(resources: Resources) -> ByResource {
+    Resource::ALL.map(|resource| resources[resource] as f64)
+}
+
+/// What is known of one pool.
+#[derive(Clone, Copy, Default)]
+struct Holding {
+    parent: Option<PoolId>,
+    held: ByResource,
+    reserved: ByResource,
+    weights: ByResource,
+    has_work: bool,
+    has_evictable_runs: bool,
+}
+
+impl Holding {
+    fn excess(&self, resource: usize) -> f64 {
+        (self.held[resource] - self.reserved[resource]).max(0.0)
+    }
+}
+
+/// Turns what a pool holds into a level that can be compared with that of any other pool in the tree.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Scale {
+    /// What it holds at level zero.
+    floor: ByResource,
+    /// How much more it holds for each level.
+    step: ByResource,
+}
+
+/// Sums over the children of one pool.
+#[derive(Clone, Copy, Default)]
+struct Family {
+    within_reservations: ByResource,
+    excess: ByResource,
+    /// The most that any of them holds in excess, over its weight.
+    highest: ByResource,
+    weights_with_work: ByResource,
+}
+
+impl Family {
+    fn add(&mut self, child: &Holding) {
+        for resource in 0..Resource::ALL.len() {
+            self.within_reservations[resource] += child.held[resource].min(child.reserved[resource]);
+            self.excess[resource] += child.excess(resource);
+            self.highest[resource] = self.highest[resource].max(child.excess(resource) / child.weights[resource]);
+            self.weights_with_work[resource] += if child.has_work { child.weights[resource] } else { 0.0 };
+        }
+    }
+
+    /// The children's weights together, where each counts only as far as it keeps up with the highest. So the highest is
+    /// at its parent's level, and a child whose work cannot run takes nothing from its siblings.
+    fn weight(&self, resource: usize) -> f64 {
+        if self.excess[resource] > 0.0 {
+            self.excess[resource] / self.highest[resource]
+        } else {
+            self.weights_with_work[resource].max(LEAST_WEIGHT)
+        }
+    }
+}
+
+/// Every pool's scale, as of the last [`rescale`](Self::rescale).
+#[derive(Clone, Default)]
+pub(crate) struct Shares {
+    /// By pool, as are the scales.
+    holdings: Vec<Holding>,
+    scales: Vec<Scale>,
+    /// In each resource, the highest level of any pool that has runs which may be evicted.
+    highest: ByResource,
+}
+
+impl Shares {
+    pub(super) fn resize(&mut self, pools: usize) {
+        self.holdings.resize(pools, Holding::default());
+        self.scales.resize(pools, Scale { step: [1.0; _], ..Scale::default() });
+    }
+
+    /// Takes in a pool that has changed. It counts from the next [`rescale`](Self::rescale).
+    pub(super) fn note(&mut self, id: PoolId, pool: &Pool, has_work: bool, has_evictable_runs: bool) {
+        self.holdings[id.index()] = Holding {
+            parent: pool.parent,
+            held: amounts(pool.usage.all),
+            reserved: amounts(pool.reservation),
+            weights: amounts(pool.spec.share.weights()).map(|weight| weight.max(LEAST_WEIGHT)),
+            has_work,
+            has_evictable_runs,
+        };
+    }
+
+    /// Gives the pools whose scales have changed.
+    pub(super) fn rescale(&mut self, capacity: Resources) -> Vec<PoolId> {
+        let parents = self.holdings.iter().filter_map(|holding| holding.parent).max().unwrap_or(ROOT);
+        let mut families = vec![Family::default(); parents.index() + 1];
+        for holding in &self.holdings {
+            if let Some(parent) = holding.parent.filter(|&parent| parent != ROOT) {
+                families[parent.index()].add(holding);
+            }
+        }
+        let (capacity, mut changed) = (amounts(capacity), Vec::new());
+        self.highest = [f64::MIN; _];
+        // A pool's id is higher than its parent's, so the parent's scale is ready first.
+        for (id, holding) in self.holdings.iter().enumerate() {
+            let Some(parent) = holding.parent else { continue };
+            let (above, family) = (self.scales[parent.index()], &families[parent.index()]);
+            let mut scale = Scale { floor: holding.reserved, ..Scale::default() };
+            for (resource, &weight) in holding.weights.iter().enumerate() {
+                if parent == ROOT {
+                    scale.step[resource] = capacity[resource].max(1.0) * weight;
+                } else {
+                    // What the parent reserves, and its children's own reservations leave, is theirs by weight.
+                    let part = weight / family.weight(resource);
+                    scale.floor[resource] +=
+                        part * (above.floor[resource] - family.within_reservations[resource]).max(0.0);
+                    scale.step[resource] = part * above.step[resource];
+                }
+                if holding.has_evictable_runs {
+                    let level = (holding.held[resource] - scale.floor[resource]) / scale.step[resource];
+                    self.highest[resource] = self.highest[resource].max(level);
+                }
+            }
+            if std::mem::replace(&mut self.scales[id], scale) != scale {
+                changed.push(PoolId(id as u32));
+            }
+        }
+        changed
+    }
+
+    /// The pool's level if it held this, in the resources that `among` has.
+    pub(crate) fn level(&self, pool: PoolId, held: Resources, among: Resources) -> Level {
+        let Scale { floor, step } = &self.scales[pool.index()];
+        let each = among
+            .present()
+            .map(|resource| (held[resource] as f64 - floor[resource as usize]) / step[resource as usize]);
+        Level(each.fold(f64::MIN, f64::max))
+    }
+
+    /// No pool that has runs to evict is above this, in the resources that `among` has.
+    pub(crate) fn highest(&self, among: Resources) -> Level {
+        Level(among.present().map(|resource| self.highest[resource as usize]).fold(f64::MIN, f64::max))
+    }
+}
