@@ -27,6 +27,8 @@ mod timers;
 
 // These take over from the modules above once they are whole.
 #[allow(dead_code, unreachable_pub, unused_imports)]
+mod agenda;
+#[allow(dead_code, unreachable_pub, unused_imports)]
 mod books;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod ids;
