@@ -1,0 +1,172 @@
+//! What each kind of change wakes.
+
+use keirin_model::{Preemption, Time};
+
+use super::{deadlines::RunDeadlines, gains::Gains, queue::Queue, reclaims::Reclaims, timers::Timers, waste::Waste};
+use crate::{
+    books::{Books, holds::Hold, pools::Redivision},
+    ids::{HostId, PoolId},
+};
+
+/// A hold with more hosts than this follows changes of entitlement only at its reviews.
+const FEW_HOSTS: usize = 64;
+
+/// Something that has happened in the books.
+#[derive(Clone, Copy)]
+pub(crate) enum Change<'a> {
+    /// A user has submitted or changed a job.
+    JobRequested,
+    /// A job has more units ready than it had. If that is only because its last ones were launched, it is no news.
+    MoreUnitsReady {
+        pool: PoolId,
+        by_launch: bool,
+    },
+    /// A job has left one of this pool's lines.
+    LineLeft(PoolId),
+    /// A line of this pool was tried, and could not start.
+    LineSetAside(PoolId),
+    /// What this pool holds has changed.
+    Holdings(PoolId),
+    /// A host may take a task that it could not take before.
+    RoomFreed(HostId),
+    /// A run with labels has come to a host, where another task may have waited for such a neighbour.
+    NeighbourArrived(HostId),
+    /// A run has ended, or its task has moved on without it.
+    RunGone {
+        host: HostId,
+        was_evicted: bool,
+    },
+    /// A run has ended whose host could not be held for its job's next task, as under `max_per_host`.
+    HoldsUnbarred,
+    /// What a host is has changed, such as its size, its labels or its condition.
+    Host(HostId),
+    HostForgotten(HostId),
+    HoldReleased(&'a Hold),
+    /// A service's tasks have changed.
+    ServiceTended,
+    /// One of a service's runs has come to serve, or ceased to.
+    Availability,
+    /// The cluster has been divided among the pools again.
+    Redivided(&'a Redivision),
+    /// Another pool now holds more for its share than this one would with its next unit.
+    FellBehind(PoolId),
+    /// A pool's wait for evictions is over, or it has more to evict for than one step allows.
+    EvictionsDue(PoolId),
+    /// An operator has set or lifted a lock.
+    Locks,
+    /// Pools' settings have changed, or an engine has connected. Either may let any line start.
+    Everything,
+}
+
+/// Each part owns its state.
+pub(crate) struct Agenda {
+    pub(crate) deadlines: RunDeadlines,
+    pub(crate) gains: Gains,
+    pub(crate) queue: Queue,
+    pub(crate) reclaims: Reclaims,
+    pub(crate) timers: Timers,
+    pub(crate) waste: Waste,
+}
+
+impl Agenda {
+    pub(crate) fn new(preemption: Preemption) -> Self {
+        Self {
+            deadlines: RunDeadlines::default(),
+            gains: Gains::default(),
+            queue: Queue::default(),
+            reclaims: Reclaims::new(preemption),
+            timers: Timers::default(),
+            waste: Waste::default(),
+        }
+    }
+
+    /// When the next timer or deadline is due.
+    pub(crate) fn next_alarm(&self) -> Option<Time> {
+        self.deadlines.next().into_iter().chain(self.timers.next()).min()
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, change: Change, books: &Books) {
+        match change {
+            Change::JobRequested => self.reclaims.start_afresh(),
+            Change::MoreUnitsReady { pool, by_launch } => {
+                if !by_launch {
+                    self.reclaims.reopen();
+                }
+                self.consider_evicting_for(pool, books);
+            }
+            Change::LineLeft(pool) | Change::Holdings(pool) => self.queue.reconsider(pool, &books.pools),
+            Change::LineSetAside(pool) => {
+                // It has left to the next line whatever room its pools have.
+                self.queue.reconsider(pool, &books.pools);
+                self.consider_evicting_for(pool, books);
+            }
+            Change::RoomFreed(host) | Change::NeighbourArrived(host) => self.gains.add(host),
+            Change::RunGone { host, was_evicted } => {
+                // Even with no more room to launch in, a port, a neighbour or a hold may be out of the way.
+                self.gains.add(host);
+                if !was_evicted {
+                    self.reclaims.start_afresh();
+                }
+            }
+            Change::HoldsUnbarred => self.queue.retry_unholdable(),
+            Change::Host(host) => {
+                self.gains.add(host);
+                self.queue.retry_unholdable();
+                self.queue.wake_unmatched(books.hosts.edition());
+                self.reclaims.start_afresh();
+            }
+            Change::HostForgotten(host) => self.gains.forget(host),
+            Change::HoldReleased(hold) => {
+                self.queue.hold_released();
+                self.queue.reconsider(hold.pool(), &books.pools);
+                self.consider_evicting_for(hold.pool(), books);
+                for host in hold.hosts() {
+                    self.gains.add(host);
+                }
+            }
+            // In either case the service's budget may allow an eviction now.
+            Change::ServiceTended => self.reclaims.reopen(),
+            Change::Availability => self.reclaims.retry_blocked(),
+            Change::Redivided(redivision) => self.redivided(redivision, books),
+            Change::FellBehind(pool) => self.reclaims.consider_unless_short(pool),
+            Change::EvictionsDue(pool) => self.consider_evicting_for(pool, books),
+            Change::Locks => {
+                self.queue.wake_all();
+                self.reclaims.reopen();
+            }
+            Change::Everything => {
+                self.queue.wake_all();
+                self.reclaims.start_afresh();
+            }
+        }
+    }
+
+    /// With only one pool, there is nobody to take anything from but its own lower priorities.
+    fn consider_evicting_for(&mut self, pool: PoolId, books: &Books) {
+        if !books.pools.is_undivided() || books.pools[pool].spec().preempt_lower {
+            self.reclaims.consider(pool);
+        }
+    }
+
+    fn redivided(&mut self, redivision: &Redivision, books: &Books) {
+        for &pool in redivision.entitled().iter().chain(redivision.rescaled()) {
+            self.queue.reorder(pool);
+        }
+        if redivision.is_resized() {
+            self.queue.retry_caps();
+        }
+        if books.pools.is_undivided() {
+            return;
+        }
+        for &pool in redivision.entitled().iter().filter(|&&pool| books.pools[pool].demand().tasks > 0) {
+            self.reclaims.consider(pool);
+        }
+        self.reclaims.retry_blocked();
+        // Whom a hold keeps out follows from the pools' entitlements.
+        let holds = books.holds.backfill().iter().map(|&hold| books.holds[hold].hosts());
+        for host in holds.filter(|hosts| hosts.len() <= FEW_HOSTS).flatten() {
+            self.gains.add(host);
+        }
+    }
+}
