@@ -31,6 +31,8 @@ mod agenda;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod books;
 #[allow(dead_code, unreachable_pub, unused_imports)]
+mod decide;
+#[allow(dead_code, unreachable_pub, unused_imports)]
 mod ids;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod terms;
