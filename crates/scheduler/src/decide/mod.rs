@@ -1,8 +1,10 @@
 //! Decisions: functions of a [`View`] that give plans, and change nothing.
 
+pub(crate) mod admission;
 mod draft;
 pub(crate) mod eligible;
 pub(crate) mod filter;
+pub(crate) mod order;
 mod ports;
 mod score;
 mod view;

@@ -1,0 +1,47 @@
+//! Who gets room held, and who must leave it alone.
+
+use super::queue::{claim_of, goes_before, is_starving};
+use crate::{agenda::Line, decide::view::View, ids::HoldId, terms::Claim};
+
+/// Whether `line` must leave alone room that is gathered for `holder`.
+///
+/// Within a pool, the earlier job's hold keeps out the later. A job within its pool's reservation may use room that is
+/// kept for another, unless that one is within a reservation too. A borrower's hold keeps out only other borrowers.
+pub(crate) fn would_bind(view: &View, holder: &Line, line: &Line) -> bool {
+    if holder.pool == line.pool {
+        return holder.first() < line.first();
+    }
+    match (claim_of(view, holder), claim_of(view, line)) {
+        (theirs, Claim::Reserved) => theirs == Claim::Reserved,
+        (Claim::Borrowing, ours) => ours == Claim::Borrowing,
+        _ => true,
+    }
+}
+
+/// Whether `line` must leave alone the room of this hold.
+pub(crate) fn binds(view: &View, id: HoldId, line: &Line) -> bool {
+    let hold = &view.holds[id];
+    if hold.line() == line.id || hold.is_eviction() {
+        return hold.line() != line.id;
+    }
+    let holder = view.holder(hold);
+    let has_better_hold = view.holds.of(line.id).last().is_some_and(|&own| view.holds[own].is_eviction() || own < id);
+    let is_waived = || {
+        let is_entitled = |line: &Line| claim_of(view, line) <= Claim::Entitled;
+        hold.waived().is_some_and(|waived| line.since <= waived)
+            && line.pool != holder.pool
+            && is_entitled(line)
+            && !is_entitled(holder)
+    };
+    !has_better_hold && !is_waived() && would_bind(view, holder, line)
+}
+
+/// Whether room should be held for `sleeper` before `line` passes it. `fits_too` says whether the sleeper could have the
+/// very room that the line is about to take, and so merely comes later in the order.
+pub(crate) fn deserves_hold(view: &View, sleeper: &Line, line: &Line, fits_too: impl Fn() -> bool) -> bool {
+    let has_no_claim = || claim_of(view, sleeper) == Claim::Borrowing && !goes_before(view.pools, sleeper, line);
+    // Within its entitlement it has its turn as soon as its pool's level is the lowest, however long that takes. Room
+    // that it got out of turn would only be taken back by an eviction.
+    let is_in_line = || claim_of(view, sleeper) <= Claim::Entitled && fits_too();
+    would_bind(view, sleeper, line) && (is_starving(view, sleeper) && !is_in_line() || !fits_too() && !has_no_claim())
+}

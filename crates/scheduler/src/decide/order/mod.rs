@@ -1,0 +1,21 @@
+//! Whose turn it is. This is the one fairness policy, and it has two measures.
+//!
+//! A pool's [`Claim`](crate::terms::Claim) to a unit says whether the unit is within its reservation, within its
+//! entitlement, or borrowed. Its [`Level`](crate::terms::Level) is what it holds for its share. A better claim goes
+//! first, and between equal claims the lower level does.
+//!
+//! `queue` applies that to free room, `holds` to room that is being gathered, and `evictions` to room that is in use.
+
+mod evictions;
+mod holds;
+mod queue;
+
+pub(super) use self::{
+    evictions::{Cost, Spent, casualties, cost_of_evicting, may_evict, victim_pools},
+    holds::{binds, deserves_hold, would_bind},
+    queue::{STARVING_AFTER, is_behind_at, is_starving},
+};
+pub(crate) use self::{
+    evictions::{Grounds, grounds, is_behind_in_share},
+    queue::{borrows_at, goes_before, standing, streak},
+};

@@ -1,0 +1,104 @@
+//! The two measures, and the order that they give to lines that could use the same free room.
+
+use keirin_model::{Duration, Resource, Resources};
+
+use crate::{
+    agenda::{Line, LineState},
+    books::pools::{Pool, Pools},
+    decide::view::View,
+    terms::{Cap, Claim, Level, Standing},
+};
+
+/// A line that has started nothing for this long, while its pool has less than its entitlement, gets room held for it
+/// even out of turn.
+pub(crate) const STARVING_AFTER: Duration = Duration::minutes(5);
+/// A streak takes at most one part in this many of what its pool is still due, so it cannot upset the shares.
+const STREAK_DIVISOR: u64 = 32;
+const LONGEST_STREAK: u64 = 32;
+
+/// Whether `held` is within the pool's reservation, in each reserved resource that `needs` has.
+///
+/// A pool that reserves only CPU thus gets it, whatever memory its tasks need beside it. GPUs are too scarce for that:
+/// those that it does not reserve must be within its entitlement.
+pub(super) fn is_reserved(pool: &Pool, held: Resources, needs: Resources) -> bool {
+    let (reservation, entitlement) = (pool.reservation(), pool.entitlement());
+    let mut reserved = needs.present().filter(|&resource| reservation[resource] > 0).peekable();
+    reserved.peek().is_some()
+        && (needs.gpu == 0 || held.gpu <= entitlement.gpu)
+        && reserved.all(|resource| held[resource] <= reservation[resource].min(entitlement[resource]))
+}
+
+/// The claim of a unit that `needs` this, while the pool holds `held`.
+pub(super) fn claim(pool: &Pool, held: Resources, needs: Resources) -> Claim {
+    let entitlement = pool.entitlement();
+    let is_within = |part: u64| {
+        needs.present().all(|resource| held[resource].saturating_add(needs[resource] / part) <= entitlement[resource])
+    };
+    if is_reserved(pool, held + needs, needs) {
+        Claim::Reserved
+    } else if is_within(1) {
+        Claim::Entitled
+    } else if needs.present().all(|resource| entitlement[resource] > 0) && (held == Resources::ZERO || is_within(2)) {
+        Claim::Short
+    } else {
+        Claim::Borrowing
+    }
+}
+
+/// The largest part of its entitlement that `held` takes, among these resources.
+pub(super) fn fullness(pool: &Pool, held: Resources, among: impl Iterator<Item = Resource>) -> Level {
+    let entitlement = pool.entitlement();
+    Level(among.map(|resource| held[resource] as f64 / entitlement[resource].max(1) as f64).fold(0.0, f64::max))
+}
+
+/// The place of the line's pool in the order of pools. A borrower is measured as it would be with its unit, so that a
+/// small unit goes before a large one.
+pub(crate) fn standing(pools: &Pools, line: &Line) -> Standing {
+    let (pool, needs) = (&pools[line.pool], line.unit.usage.all);
+    let claim = claim(pool, pool.usage().all, needs);
+    let held = if claim > Claim::Entitled { pool.usage().all + needs } else { pool.usage().all };
+    let level = if claim == Claim::Reserved { Level::default() } else { pools.shares().level(line.pool, held, needs) };
+    Standing { claim, level, fullness: fullness(pool, held, needs.present()) }
+}
+
+/// Whether `one` gets room that both could use.
+pub(crate) fn goes_before(pools: &Pools, one: &Line, other: &Line) -> bool {
+    let place = |line: &Line| (standing(pools, line), line.first().job);
+    if one.pool == other.pool { one.first() < other.first() } else { place(one) < place(other) }
+}
+
+/// How many more units the line may start in a row. Going from pool to pool for each would miss the cache each time.
+pub(crate) fn streak(pools: &Pools, line: &Line) -> u64 {
+    let (pool, needs) = (&pools[line.pool], line.unit.usage.all);
+    let due = pool.entitlement() - pool.usage().all;
+    let units = needs.present().map(|resource| due[resource] / needs[resource]).min().unwrap_or(0);
+    (units / STREAK_DIVISOR).min(LONGEST_STREAK)
+}
+
+/// Whether the line has waited long while its pool has less than its entitlement.
+pub(crate) fn is_starving(view: &View, line: &Line) -> bool {
+    let pool = &view.pools[line.pool];
+    view.now - line.since >= STARVING_AFTER
+        && line.unit.needs.present().all(|resource| pool.usage().all[resource] < pool.entitlement()[resource])
+}
+
+/// The line's claim as things are. One that starves is no mere borrower, however large its unit is.
+pub(super) fn claim_of(view: &View, line: &Line) -> Claim {
+    let pool = &view.pools[line.pool];
+    let claim = claim(pool, pool.usage().all, line.unit.usage.all);
+    if is_starving(view, line) { claim.min(Claim::Short) } else { claim }
+}
+
+/// At a cap that several pools share, those that have their entitlement already go last.
+pub(crate) fn borrows_at(pools: &Pools, line: &Line, cap: Cap) -> bool {
+    let pool = &pools[line.pool];
+    cap.pool != line.pool && pool.usage().all[cap.resource] >= pool.entitlement()[cap.resource]
+}
+
+/// Whether a line that goes before this one waits at this cap.
+pub(crate) fn is_behind_at(view: &View, line: &Line, cap: Cap) -> bool {
+    view.agenda.queue.first_at(cap).is_some_and(|first| {
+        let borrows = matches!(first.state, LineState::Capped { borrows: true, .. });
+        first.id != line.id && (borrows, first.first()) < (borrows_at(view.pools, line, cap), line.first())
+    })
+}
