@@ -1,0 +1,242 @@
+//! Seating one unit in the room that evictions would make.
+
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use keirin_model::{Resource, engine::EngineId};
+
+use super::clearing::{Clearing, clear_seat};
+use crate::{
+    agenda::Line,
+    books::{hosts::Load, runs::Run},
+    decide::{
+        admission::{Outlook, cap_on},
+        draft::Victims,
+        forecast::{add_held, load_without},
+        gang::{self, Horizon},
+        order::{self, Grounds},
+        packing::Bin,
+        view::View,
+    },
+    ids::{HostId, PoolId, Serial},
+    terms::{CapKind, Capped, Grant, Seat, Shape},
+};
+
+/// The cheapest of this many hosts is taken.
+const MOST_COMPARED: usize = 8;
+
+/// Seats for one unit, and the runs to evict for them.
+pub(crate) struct Eviction {
+    pub(crate) seats: Vec<Seat>,
+    pub(crate) victims: Vec<Serial>,
+}
+
+/// The room that runs would leave if they were evicted.
+pub(super) struct ByEviction<'a> {
+    pub(super) view: &'a View<'a>,
+    pub(super) line: &'a Line,
+    pub(super) grounds: Grounds,
+    /// Whose runs to look at, in this order.
+    pub(super) pools: &'a [PoolId],
+    pub(super) engine: Option<EngineId>,
+    /// Hosts that may have room without any further eviction.
+    pub(super) open: &'a mut Vec<HostId>,
+    /// How many runs have been looked at.
+    pub(super) effort: &'a Cell<u64>,
+    /// The runs that have been chosen, and the seats that have been given.
+    pub(super) victims: Victims,
+    pub(super) taken: BTreeMap<HostId, Vec<Grant>>,
+}
+
+impl<'a> ByEviction<'a> {
+    /// The view in which the victims so far are on their way out.
+    fn draft(&self) -> View<'_> {
+        View { victims: Some(&self.victims), ..*self.view }
+    }
+
+    fn is_on_engine(&self, host: HostId) -> bool {
+        self.engine.is_none_or(|engine| self.view.hosts[host].engine() == engine)
+    }
+
+    /// The runs that may be evicted from these pools. Those of services come last.
+    fn runs_of(&self, pools: impl Iterator<Item = PoolId> + Clone, with_gpus: bool) -> impl Iterator<Item = &'a Run> {
+        let runs = self.view.runs;
+        let of_kind =
+            move |of_services| pools.clone().flat_map(move |pool| runs.evictable(pool, of_services, with_gpus));
+        [false, true].into_iter().flat_map(of_kind)
+    }
+
+    /// The host as it will be when the runs that are stopping or doomed have gone, and the units that room is held for
+    /// have come.
+    fn future_load(&self, id: HostId, spares_backfill: bool) -> Load {
+        let view = self.view;
+        let mut load = load_without(view, id, |run| run.is_leaving() || self.victims.has(run.serial()));
+        for &hold in view.holds.on(id) {
+            if view.holds[hold].is_eviction() || spares_backfill && order::binds(view, hold, self.line) {
+                add_held(&mut load, &view.holds[hold], id);
+            }
+        }
+        for grant in self.taken.get(&id).into_iter().flatten() {
+            load.add(Some(view.first_job(self.line).definition()), grant);
+        }
+        load
+    }
+
+    fn seat_one(&mut self, shape: &Shape) -> Option<Seat> {
+        let seat = match self.free_seat(shape) {
+            Some(seat) => seat,
+            None => {
+                let Clearing { seat, victims, .. } = self.cheapest_seat(shape)?;
+                for victim in victims {
+                    self.victims.add(&self.view.runs[victim], self.view.pools);
+                }
+                seat
+            }
+        };
+        self.taken.entry(seat.host).or_default().push(seat.grant.clone());
+        Some(seat)
+    }
+
+    /// A seat that needs no further eviction.
+    fn free_seat(&mut self, shape: &Shape) -> Option<Seat> {
+        let seat_on = |this: &Self, host: HostId| {
+            let pair = this.is_on_engine(host).then(|| this.view.pair(shape, this.view.hosts.get(host)))?;
+            Some(Seat { host, grant: pair.fit_beside(&this.future_load(host, true)).ok()? })
+        };
+        if self.line.unit.is_gang {
+            let freed: BTreeSet<_> = self.victims.iter().map(|victim| self.view.runs[victim].host()).collect();
+            return freed.into_iter().chain(self.open.iter().copied()).find_map(|host| seat_on(self, host));
+        }
+        // All of the line's tasks are alike, so a host that has no seat for this one has none for the next.
+        loop {
+            match seat_on(self, *self.open.last()?) {
+                Some(seat) => return Some(seat),
+                None => self.open.pop(),
+            };
+        }
+    }
+
+    fn cheapest_seat(&self, shape: &Shape) -> Option<Clearing> {
+        let (view, wants_gpus, mut seen) = (&self.draft(), shape.needs.gpu > 0, BTreeSet::new());
+        let runs = self.runs_of(self.pools.iter().copied(), wants_gpus).inspect(|_| self.count_effort(1));
+        let runs = runs.filter(|run| !view.is_doomed(run) && order::may_evict(view, run, self.line, self.grounds));
+        // Where its GPUs are free, other runs may be in its way.
+        let with_spare_gpus = view.hosts.with_spare_gpus().take_while(|_| wants_gpus);
+        let with_free_gpus = with_spare_gpus.filter(|&host| view.hosts[host].free().gpu >= shape.needs.gpu);
+        let hosts =
+            runs.map(Run::host).chain(with_free_gpus).filter(|&host| self.is_on_engine(host) && seen.insert(host));
+        let clear = |id: HostId| {
+            view.pair(shape, view.hosts.get(id)).matches().ok()?;
+            self.count_effort(view.hosts[id].runs().len());
+            clear_seat(view, (self.line, self.grounds), shape, id, &self.future_load(id, false))
+        };
+        hosts.filter_map(clear).take(MOST_COMPARED).min_by_key(|clearing| clearing.cost)
+    }
+
+    fn count_effort(&self, runs: usize) {
+        self.effort.update(|effort| effort + runs as u64);
+    }
+
+    /// A run whose eviction would leave more under this cap.
+    fn victim_under(&self, Capped { cap, .. }: Capped) -> Option<&'a Run> {
+        let view = &self.draft();
+        let relieves = |run: &Run| {
+            run.charge().is_some_and(|charge| match cap.kind {
+                CapKind::MaxRunning => true,
+                _ if run.resources()[cap.resource] == 0 => false,
+                CapKind::Limit => true,
+                CapKind::Reservation => false,
+                CapKind::Controllers => charge.class.is_controller,
+                CapKind::Slack => charge.class.is_revocable,
+            })
+        };
+        let below = self.pools.iter().copied().filter(|&pool| view.pools.is_within(pool, cap.pool));
+        let mut runs = self.runs_of(below, cap.resource == Resource::Gpu);
+        runs.find(|run| relieves(run) && !view.is_doomed(run) && order::may_evict(view, run, self.line, self.grounds))
+    }
+
+    /// A victim that was chosen late may free enough to do without one that was chosen early.
+    fn spare_needless(&mut self, seats: &[Seat]) {
+        let (view, unit) = (self.view, &self.line.unit);
+        let mut on_host = BTreeMap::<_, Vec<_>>::new();
+        for (position, member) in unit.largest_first() {
+            on_host.entry(seats[position].host).or_default().push(&unit.members[member].0);
+        }
+        self.taken.clear();
+        let mut seen = BTreeSet::new();
+        for victim in self.victims.iter().rev().collect::<Vec<_>>() {
+            if seen.contains(&victim) {
+                continue;
+            }
+            let gang: Vec<_> = order::casualties(view, &view.runs[victim]).collect();
+            for run in &gang {
+                seen.insert(run.serial());
+                self.victims.set_doomed(run, false, view.pools);
+            }
+            let still_fits = |id: HostId| {
+                let (mut load, job) = (self.future_load(id, false), view.first_job(self.line).definition());
+                on_host.get(&id).into_iter().flatten().all(|shape| {
+                    let grant = view.pair(shape, view.hosts.get(id)).fit_beside(&load);
+                    grant.map(|grant| load.add(Some(job), &grant)).is_ok()
+                })
+            };
+            let hosts: BTreeSet<_> = gang.iter().map(|run| run.host()).collect();
+            if !hosts.into_iter().all(still_fits) || cap_on(&self.draft(), self.line, Outlook::Soon).is_some() {
+                for run in gang {
+                    self.victims.set_doomed(run, true, view.pools);
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Horizon<'a> for ByEviction<'a> {
+    type Plan = Eviction;
+
+    fn seat(&mut self, member: usize, positions: &[usize]) -> Vec<Seat> {
+        let shape = &self.line.unit.members[member].0;
+        positions.iter().map_while(|_| self.seat_one(shape)).collect()
+    }
+
+    /// The unit must also fit under its pools' caps, for which more runs may have to go.
+    fn conclude(&mut self, seats: Vec<Seat>) -> Option<Eviction> {
+        while let Some(capped) = cap_on(&self.draft(), self.line, Outlook::Soon) {
+            for run in order::casualties(self.view, self.victim_under(capped)?) {
+                self.victims.add(run, self.view.pools);
+            }
+        }
+        self.spare_needless(&seats);
+        Some(Eviction { seats, victims: self.victims.iter().collect() })
+    }
+
+    fn start_over(&mut self) {
+        (self.victims, self.taken) = Default::default();
+    }
+
+    /// Each as it would be if every run that may be evicted were.
+    fn bins(&self, engine: EngineId) -> impl Iterator<Item = Bin<'a>> {
+        let (view, mut seen) = (self.view, BTreeSet::new());
+        let hosts = self.open.iter().copied().chain(self.runs_of(self.pools.iter().copied(), false).map(Run::host));
+        hosts.filter(move |&id| view.hosts[id].engine() == engine && seen.insert(id)).map(move |id| {
+            self.count_effort(view.hosts[id].runs().len());
+            let mut load = self.future_load(id, false);
+            for run in view.runs_on(id).filter(|run| order::may_evict(view, run, self.line, self.grounds)) {
+                load.remove(run.record());
+            }
+            Bin::later(view.hosts.get(id), load)
+        })
+    }
+
+    /// Only the hosts are kept. On each, no more is evicted than its tasks need.
+    fn adopt(&mut self, packed: Vec<(usize, Seat)>) -> Option<Eviction> {
+        let members = self.line.unit.members.iter();
+        let shapes: Vec<_> = members.flat_map(|(shape, count)| std::iter::repeat_n(shape, *count as usize)).collect();
+        let mut seats = Vec::new();
+        for (position, Seat { host, .. }) in packed {
+            seats.push((position, self.seat_one(&Shape { host: Some(host), ..Shape::clone(shapes[position]) })?));
+        }
+        self.conclude(gang::in_order(seats))
+    }
+}
