@@ -3,12 +3,16 @@
 pub(crate) mod admission;
 pub(crate) mod backfill;
 pub(crate) mod broken_hosts;
+pub(crate) mod daemons;
+pub(crate) mod deadlines;
 mod draft;
 pub(crate) mod eligible;
+pub(crate) mod endings;
 pub(crate) mod filter;
 pub(crate) mod forecast;
 mod gang;
 mod later;
+pub(crate) mod launches;
 pub(crate) mod now;
 pub(crate) mod order;
 mod packing;
@@ -17,6 +21,8 @@ pub(crate) mod preempt;
 pub(crate) mod room;
 mod score;
 mod select;
+pub(crate) mod services;
+pub(crate) mod submission;
 mod view;
 pub(crate) mod waking;
 
