@@ -1,0 +1,9 @@
+//! Why work waits. Each reason comes from the state that a decision left, and from the code that made it.
+
+mod job;
+mod pool;
+mod room;
+mod service;
+
+pub(super) use self::job::explain_unstarted;
+pub(crate) use self::job::{warning_for, why};

@@ -1,0 +1,126 @@
+//! Hosts.
+
+use keirin_model::{
+    Devices, Feature, JobKind, Resource,
+    api::{self, EngineMap, HostQuery, HostState},
+    engine::EngineId,
+};
+
+use crate::{
+    books::{hosts::Host, runs::Run},
+    decide::view::View,
+};
+
+const MOST_GPUS_SHOWN: u64 = 64;
+
+/// In order of name. A host that has left is listed only while runs are booked on it.
+pub(super) fn listed<'a>(view: &View<'a>, engine: EngineId) -> impl Iterator<Item = &'a Host> + use<'a> {
+    let hosts = view.hosts.book();
+    hosts.of_engine(engine).map(|host| &hosts[host]).filter(|host| !host.is_gone() || host.runs().len() > 0)
+}
+
+/// Every host, by engine and name. An engine that is down and has shown none stands in for its hosts.
+pub(crate) fn hosts(view: &View) -> Vec<api::Host> {
+    let mut all = Vec::new();
+    for engine in view.engines.ids() {
+        let (name, before) = (&view.engines[engine].name, all.len());
+        all.extend(listed(view, engine).map(|one| host(view, one)));
+        if let Some(trouble) = view.engines.trouble(engine).filter(|_| all.len() == before) {
+            let mut stand_in = api::Host::new(name.to_string().into(), name.clone());
+            (stand_in.state, stand_in.message) = (HostState::Unreachable, Some(trouble.to_owned()));
+            all.push(stand_in);
+        }
+    }
+    all
+}
+
+/// Some of the hosts, in the same order.
+pub(crate) fn host_page(view: &View, query: &HostQuery) -> api::Page<api::Host> {
+    let is_match = |host: &Host, text: &str| match text.split_once('=') {
+        Some((key, value)) => host.labels().get(key).is_some_and(|own| own == value),
+        None => host.name().contains(text) || <&str>::from(host.state()) == text,
+    };
+    let (first, all) = (query.after.unwrap_or(0), view.engines.ids().flat_map(|engine| listed(view, engine)));
+    let mut hosts = all.filter(|host| query.search.as_ref().is_none_or(|text| is_match(host, text))).skip(first);
+    let items: Vec<_> =
+        hosts.by_ref().take(query.limit.unwrap_or(usize::MAX).max(1)).map(|one| host(view, one)).collect();
+    api::Page { next: hosts.next().map(|_| (first + items.len()).to_string()), items }
+}
+
+/// How full each host is.
+pub(crate) fn host_map(view: &View) -> Vec<EngineMap> {
+    let map = |engine: EngineId| {
+        let mut rows = <[String; 4]>::default();
+        for host in listed(view, engine) {
+            let (capacity, free) = (host.capacity().unwrap_or_default(), host.free());
+            let digit = |resource: Resource| {
+                (9.0 * (capacity - free)[resource] as f64 / capacity[resource] as f64).ceil() as u32
+            };
+            let [cpu, memory, gpu] = [Resource::Cpu, Resource::Memory, Resource::Gpu].map(|resource| {
+                char::from_digit(digit(resource), 10).filter(|_| capacity[resource] > 0).unwrap_or('-')
+            });
+            let state = match host.state() {
+                HostState::Up => 'u',
+                HostState::Closed => 'c',
+                HostState::Draining | HostState::Drained => 'd',
+                _ => 'x',
+            };
+            for (row, mark) in rows.iter_mut().zip([state, cpu, memory, gpu]) {
+                row.push(mark);
+            }
+        }
+        let [states, cpu, memory, gpu] = rows;
+        let (name, trouble) = (view.engines[engine].name.clone(), view.engines.trouble(engine).map(str::to_owned));
+        EngineMap { name, trouble, states, cpu, memory, gpu }
+    };
+    view.engines.ids().map(map).collect()
+}
+
+pub(crate) fn host(view: &View, host: &Host) -> api::Host {
+    let (engine, capacity) = (view.engine_of(host), host.capacity().unwrap_or_default());
+    // An engine that does not say which devices a run has is shown as filling them from the first.
+    let held = |device: u64| match engine.features.has(Feature::GpuFractions) {
+        true => host.load().gpu_use(device as u32),
+        false => (capacity - host.free()).gpu.saturating_sub(device * 1000).min(1000),
+    };
+    let mut shown = api::Host::new(host.name().clone(), engine.name.clone());
+    shown.capacity = capacity;
+    shown.foreign = host.foreign();
+    shown.free = host.free();
+    shown.gpus = (0..(capacity.gpu / 1000).min(MOST_GPUS_SHOWN)).map(held).map(Devices).collect();
+    shown.state = host.state();
+    shown.runs = host.runs().len();
+    shown.labels = host.labels().clone();
+    shown.address = host.address().clone();
+    shown.message = view
+        .engines
+        .trouble(host.engine())
+        .map(str::to_owned)
+        .or_else(|| drain_obstacle(view, host))
+        .or_else(|| host.quarantine().map(|quarantine| quarantine.describe(view.now)))
+        .or_else(|| host.note().map(str::to_owned));
+    shown
+}
+
+/// Which task a drain waits for, and why.
+fn drain_obstacle(view: &View, host: &Host) -> Option<String> {
+    let is_daemon = |run: &Run| view.jobs.get(run.task().job).is_some_and(|job| job.spec().kind == JobKind::Daemon);
+    let runs = view.runs_on(host.id()).take_while(|_| host.is_draining());
+    let run = runs.min_by_key(|run| (is_daemon(run), !run.is_stopping()))?.record();
+    let (task, job) = (run.id.task, view.jobs.get(run.id.task.job));
+    let cause =
+        match (run.stop(), job.and_then(|job| Some((job.spec().budget(), job.service()?.unavailable().first()?)))) {
+            _ if run.unreachable.is_some() => "its host does not answer".to_owned(),
+            (Some(stop), _) => stop.since.map_or("its kill is put off by a lock or a rate limit".to_owned(), |since| {
+                format!("it is stopping, and is killed at {}", view.clocks.offset().to_wall(since + stop.grace))
+            }),
+            (None, Some((budget, down))) => {
+                format!("task {}.{down} is unavailable, and `max_unavailable` is {budget}", task.job)
+            }
+            (None, None) => "it is stopped next".to_owned(),
+        };
+    Some(format!(
+        "waits for task {task}{}: {cause}",
+        job.map(|job| format!(" of {}", job.spec().name())).unwrap_or_default()
+    ))
+}
