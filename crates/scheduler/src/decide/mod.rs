@@ -19,6 +19,7 @@ pub(crate) mod order;
 mod packing;
 mod ports;
 pub(crate) mod preempt;
+pub(crate) mod preview;
 pub(crate) mod room;
 mod score;
 mod select;
