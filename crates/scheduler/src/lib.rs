@@ -29,6 +29,8 @@ mod timers;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod agenda;
 #[allow(dead_code, unreachable_pub, unused_imports)]
+mod apply;
+#[allow(dead_code, unreachable_pub, unused_imports)]
 mod books;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod decide;
