@@ -1,15 +1,21 @@
 //! The only writer. A request, a report or a plan changes the books here, and gives changes to store and commands to send.
 //!
-//! A function that changes a job's tasks leaves the rest to [``], which its caller calls once it has
+//! A function that changes a job's tasks leaves the rest to [`settle::job_changed`], which its caller calls once it has
 //! made all its changes.
 
+mod daemons;
 mod filing;
 mod holds;
+mod hosts;
 mod kills;
 mod outbox;
 mod preparing;
+mod rollout;
+mod settle;
 mod state;
 mod stopping;
+mod tending;
+mod volumes;
 
 pub use self::outbox::Effects;
 pub(crate) use self::{
