@@ -4,12 +4,17 @@
 //! made all its changes.
 
 mod daemons;
+mod ending;
+mod engines;
 mod filing;
 mod holds;
 mod hosts;
 mod kills;
+mod launch;
 mod outbox;
+mod pools;
 mod preparing;
+mod reports;
 mod rollout;
 mod settle;
 mod state;
@@ -19,5 +24,6 @@ mod volumes;
 
 pub use self::outbox::Effects;
 pub(crate) use self::{
+    engines::withdraw_demand,
     state::State,
 };
