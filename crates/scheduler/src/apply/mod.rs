@@ -3,27 +3,39 @@
 //! A function that changes a job's tasks leaves the rest to [`settle::job_changed`], which its caller calls once it has
 //! made all its changes.
 
+mod alarms;
+mod clocks;
 mod daemons;
 mod ending;
 mod engines;
+mod evicting;
 mod filing;
 mod holds;
 mod hosts;
+mod jobs;
 mod kills;
 mod launch;
 mod outbox;
 mod pools;
 mod preparing;
 mod reports;
+mod restore;
 mod rollout;
+mod schedules;
+mod settings;
 mod settle;
 mod state;
 mod stopping;
 mod tending;
+mod turn;
 mod volumes;
 
 pub use self::outbox::Effects;
 pub(crate) use self::{
+    alarms::{next_wake, step},
+    clocks::{read_clock, set_clock},
     engines::withdraw_demand,
+    restore::restore,
     state::State,
+    turn::next_turn,
 };
