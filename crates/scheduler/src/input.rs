@@ -3,14 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use keirin_model::{
-    JobId, JobRef, Lock, Locks, Name, PoolPath, PoolSpec, RolloutAction, RunId, SealedSecret, Secret, TaskSpan, Time,
-    api,
+    JobId, JobRef, Lock, Locks, Name, PoolPath, PoolSpec, RolloutAction, RunId, SealedSecret, Secret, TaskSpan, api,
     clock::Clock,
     engine::{EngineId, Report},
     record::Setting,
 };
 
-use crate::{Census, NewJob, Refusal, Restart, Scheduler};
+use crate::{
+    refusal::Refusal,
+    terms::{Census, NewJob, Restart},
+};
 
 /// Something that the scheduler is told.
 #[derive(Clone, Debug)]
@@ -151,59 +153,4 @@ answers! {
     Clock(Clock) => into_clock,
     /// Some runs.
     Runs(Vec<RunId>) => into_runs,
-}
-
-impl Scheduler {
-    /// Takes in an input. What it causes comes out of [`take_effects`](Self::take_effects).
-    pub fn handle(&mut self, now: Time, input: impl Into<Input>) -> Answer {
-        match input.into() {
-            Input::Reports { engine, reports } => {
-                self.report_all(now, engine, reports);
-                Answer::Done(Ok(()))
-            }
-            Input::Request { actor: Some(actor), request } => {
-                self.act_as(actor, |scheduler| scheduler.handle_request(now, request))
-            }
-            Input::Request { actor: None, request } => self.handle_request(now, request),
-        }
-    }
-
-    fn handle_request(&mut self, now: Time, request: Request) -> Answer {
-        match request {
-            Request::Submit(job) => Answer::Job(self.submit(now, *job)),
-            Request::SubmitIfRoom { job, most_live_jobs } => {
-                Answer::JobIfRoom((self.live_jobs() < most_live_jobs).then(|| self.submit(now, *job)))
-            }
-            Request::Kill { job, tasks } => Answer::Affected(self.kill(now, job, tasks)),
-            Request::KillAll => Answer::IsIdle(match self.obstacle_to_kills() {
-                Some(obstacle) => Err(obstacle),
-                None => {
-                    self.kill_all(now);
-                    Ok(self.is_idle())
-                }
-            }),
-            Request::Restart { job, restart } => Answer::Affected(self.restart(now, job, *restart)),
-            Request::Scale { job, instances } => Answer::Job(self.scale(now, job, instances)),
-            Request::ControlRollout { job, action } => Answer::Job(self.control_rollout(now, job, action)),
-            Request::DeleteVolumes { service, tasks, force } => {
-                Answer::Done(self.delete_volumes(now, &service, tasks, force))
-            }
-            Request::ApplyPools(pools) => Answer::Done(self.apply_pools(now, pools)),
-            Request::DeletePool(pool) => Answer::Done(self.delete_pool(now, &pool)),
-            Request::RefreshEntitlements => {
-                self.refresh_entitlements();
-                Answer::Done(Ok(()))
-            }
-            Request::LabelHost { host, changes } => Answer::Host(self.label_host(now, &host, changes)),
-            Request::SetDrain { hosts, is_drained } => Answer::DrainedHosts(self.set_drain(now, &hosts, is_drained)),
-            Request::SetLock { lock, is_locked } => Answer::Locks(self.set_lock(now, lock, is_locked)),
-            Request::Rejoin(engine) => Answer::Done(self.rejoin(now, &engine)),
-            Request::SetSecret(sealed) => Answer::Done(self.set_secret(now, *sealed)),
-            Request::DeleteSecret { pool, name, owner } => Answer::Done(self.delete_secret(now, pool, name, owner)),
-            Request::KeepSetting { setting, is_kept, message } => {
-                self.keep(now, *setting, is_kept, message);
-                Answer::Done(Ok(()))
-            }
-        }
-    }
 }

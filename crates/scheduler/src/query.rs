@@ -1,61 +1,37 @@
 //! Everything that can be asked of the scheduler, as plain data.
 
-use keirin_model::{JobId, RunId, TaskSpan, Time, api::HostQuery};
+use keirin_model::{JobId, RunId, TaskSpan, api::HostQuery};
 
-use crate::{Answer, NewJob, Scheduler};
+use crate::terms::NewJob;
 
 /// A question about what is live.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum Query {
-    /// Why a live job's tasks, or some of them, are not running. Gives [`Answer::Why`].
+    /// Why a live job's tasks, or some of them, are not running. Gives [`Answer::Why`](crate::input::Answer::Why).
     Why { job: JobId, tasks: Option<TaskSpan> },
-    /// Where a job would run, and whom it would evict, if nothing else happened. Gives [`Answer::Preview`].
+    /// Where a job would run, and whom it would evict, if nothing else happened. Gives [`Answer::Preview`](crate::input::Answer::Preview).
     Preview(Box<NewJob>),
-    /// Gives [`Answer::TaskGrid`].
+    /// Gives [`Answer::TaskGrid`](crate::input::Answer::TaskGrid).
     TaskGrid(JobId),
-    /// Gives [`Answer::Pools`].
+    /// Gives [`Answer::Pools`](crate::input::Answer::Pools).
     Pools,
-    /// Gives [`Answer::Hosts`]. An engine that is down and has shown no host stands in for its hosts.
+    /// Gives [`Answer::Hosts`](crate::input::Answer::Hosts). An engine that is down and has shown no host stands in for its hosts.
     Hosts,
-    /// Gives [`Answer::HostPage`].
+    /// Gives [`Answer::HostPage`](crate::input::Answer::HostPage).
     HostPage(HostQuery),
-    /// Gives [`Answer::HostMap`].
+    /// Gives [`Answer::HostMap`](crate::input::Answer::HostMap).
     HostMap,
-    /// Gives [`Answer::Volumes`].
+    /// Gives [`Answer::Volumes`](crate::input::Answer::Volumes).
     Volumes,
-    /// Gives [`Answer::Secrets`].
+    /// Gives [`Answer::Secrets`](crate::input::Answer::Secrets).
     Secrets,
-    /// Gives [`Answer::Locks`].
+    /// Gives [`Answer::Locks`](crate::input::Answer::Locks).
     Locks,
-    /// Gives [`Answer::Census`].
+    /// Gives [`Answer::Census`](crate::input::Answer::Census).
     Census,
-    /// Gives [`Answer::Clock`].
+    /// Gives [`Answer::Clock`](crate::input::Answer::Clock).
     Clock,
-    /// Which of these runs have yet to end. Gives [`Answer::Runs`].
+    /// Which of these runs have yet to end. Gives [`Answer::Runs`](crate::input::Answer::Runs).
     LiveRuns(Vec<RunId>),
-}
-
-impl Scheduler {
-    /// Answers a question.
-    pub fn query(&self, now: Time, query: Query) -> Answer {
-        match query {
-            Query::Why { job, tasks } => Answer::Why(self.why(now, job, tasks)),
-            Query::Preview(job) => Answer::Preview(self.preview(now, *job)),
-            Query::TaskGrid(job) => Answer::TaskGrid(self.task_grid(job)),
-            Query::Pools => Answer::Pools(self.pools()),
-            Query::Hosts => Answer::Hosts(self.hosts()),
-            Query::HostPage(page) => Answer::HostPage(self.host_page(&page)),
-            Query::HostMap => Answer::HostMap(self.host_map()),
-            Query::Volumes => Answer::Volumes(self.volumes()),
-            Query::Secrets => Answer::Secrets(self.secrets()),
-            Query::Locks => Answer::Locks(self.locks()),
-            Query::Census => Answer::Census(self.census()),
-            Query::Clock => Answer::Clock(self.clock().clone()),
-            Query::LiveRuns(mut runs) => {
-                runs.retain(|&run| self.is_live(run));
-                Answer::Runs(runs)
-            }
-        }
-    }
 }

@@ -19,6 +19,7 @@ mod outbox;
 mod pools;
 mod preparing;
 mod reports;
+mod requests;
 mod restore;
 mod rollout;
 mod schedules;
@@ -35,6 +36,7 @@ pub(crate) use self::{
     alarms::{next_wake, step},
     clocks::{read_clock, set_clock},
     engines::withdraw_demand,
+    requests::handle,
     restore::restore,
     state::State,
     turn::next_turn,

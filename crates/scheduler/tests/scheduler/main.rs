@@ -9,6 +9,7 @@ mod drains;
 mod explain;
 mod gangs;
 mod hosts;
+mod layers;
 mod owners;
 mod placement;
 mod pools;
