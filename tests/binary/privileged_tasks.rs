@@ -327,7 +327,7 @@ fn without_multi_user_a_users_job_never_runs_as_root() {
 #[ignore = "needs root, podman and uidmap"]
 fn a_container_is_one_of_its_users_own_podman() {
     let Lab { root, ada, bob, .. } = &Lab::new();
-    // podman would otherwise keep its state under /tmp by the user's number, which a later test's user may get.
+    // This storage works on any file system, and goes with the sandbox.
     ada.ok("mkdir -p .config/containers out
         printf '[storage]\\ndriver = \"vfs\"\\nrunroot = \"%s/run\"\\n' $HOME > .config/containers/storage.conf
         printf '[engine]\\ntmp_dir = \"%s/tmp\"\\n' $HOME > .config/containers/containers.conf

@@ -145,6 +145,9 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
+        for made_by_podman in ["podman-run", "containers-user"].map(|name| format!("/tmp/{name}-{}", self.uid)) {
+            let _ = fs::remove_dir_all(made_by_podman);
+        }
         // A launcher may not have exited yet.
         change_accounts(&format!("userdel --force {}", self.name));
     }

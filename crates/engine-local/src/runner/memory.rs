@@ -7,7 +7,6 @@ use std::{
     collections::BTreeMap,
     io::{self, Write},
     os::unix::net::UnixStream,
-    path::PathBuf,
     sync::{Arc, Mutex, PoisonError, Weak, mpsc},
     thread,
     time::{Duration, Instant},
@@ -17,7 +16,6 @@ use procfs::process::Process;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{processes, runs::Key};
-use crate::cgroup;
 
 /// Between two looks at one run, the pause is a quarter of its age, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -39,8 +37,6 @@ struct Reading {
     roots: Vec<i32>,
     peak: u64,
     maps_data: bool,
-    /// For another user's run: that user, and the cgroups that its processes belong in.
-    confinement: Option<(u32, Vec<PathBuf>)>,
 }
 
 impl Gauge {
@@ -50,11 +46,6 @@ impl Gauge {
 
     pub(super) fn add_root(&self, pid: i32) {
         self.with(|reading| reading.roots.push(pid));
-    }
-
-    /// Each look then also brings back any process of this user's that has got out of these cgroups.
-    pub(super) fn confine(&self, user: u32, cgroups: &[PathBuf]) {
-        self.with(|reading| reading.confinement = Some((user, cgroups.to_vec())));
     }
 
     pub(super) fn remove_root(&self, pid: i32) {
@@ -71,14 +62,8 @@ impl Gauge {
         let (roots, peak) = self.with(|reading| (reading.roots.clone(), reading.peak));
         let family: Vec<_> =
             processes::families(roots).into_iter().filter_map(|stat| Process::new(stat.pid).ok()).collect();
-        let statuses: Vec<_> = family.iter().filter_map(|process| process.status().ok()).collect();
-        if let Some((user, cgroups)) = self.with(|reading| reading.confinement.clone()) {
-            let theirs = statuses.iter().filter(|status| status.ruid == user && !status.state.starts_with('Z'));
-            let theirs: Vec<_> = theirs.map(|status| status.pid).collect();
-            cgroups.iter().for_each(|folder| cgroup::bring_back(folder, &theirs));
-        }
         let (mut bytes, mut maps_data) = (0, false);
-        for status in statuses {
+        for status in family.iter().filter_map(|process| process.status().ok()) {
             bytes += 1024 * (status.rssanon.unwrap_or(0) + status.rssshmem.unwrap_or(0));
             maps_data |= 1024 * status.rssfile.unwrap_or(0) > MOST_CODE;
         }
