@@ -1,6 +1,7 @@
 //! Real processes on this machine, with the store on, beside `xargs`.
 //!
-//! It needs root. `cargo bench --bench local -- --peers` adds HyperQueue, Slurm and Nomad.
+//! It needs root. `cargo bench --bench local -- --peers` adds HyperQueue, Slurm and Nomad, and `-- --users` times only
+//! tasks as another user.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -21,6 +22,9 @@ fn main() {
         assert!(std::process::Command::new(PEERS).arg("install").status().unwrap().success());
     }
     print_header();
+    if std::env::args().any(|argument| argument == "--users") {
+        return as_another_user();
+    }
     for slots in [4, 32] {
         throughput(slots, with_peers);
     }
