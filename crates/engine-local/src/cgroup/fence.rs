@@ -4,6 +4,7 @@
 //! hold is the run. One that has no controller for CPU or memory costs little to make.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io,
     path::Path,
@@ -62,7 +63,7 @@ impl Door {
 }
 
 /// The processes in a cgroup. One that is gone has none.
-pub(crate) fn processes_in(folder: &Path) -> Vec<i32> {
+pub(crate) fn processes_in(folder: &Path) -> HashSet<i32> {
     let listed = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
     listed.lines().filter_map(|pid| pid.parse().ok()).filter(|&pid| pid > 0).collect()
 }
@@ -78,19 +79,13 @@ pub(crate) fn kill_all_in(folder: &Path) {
     }
 }
 
-/// Moves back those of these processes that are not in the cgroup. Only root can move one out, but systemd does that
-/// for a user who asks it for a scope.
-pub(crate) fn bring_back(folder: &Path, processes: &[i32]) {
-    let inside = processes_in(folder);
-    for pid in processes.iter().filter(|pid| !inside.contains(pid)) {
-        // It may have ended.
-        let _ = write_setting(&folder.join("cgroup.procs"), &pid.to_string());
-    }
+pub(crate) fn move_into(folder: &Path, pid: i32) -> io::Result<()> {
+    write_setting(&folder.join("cgroup.procs"), &pid.to_string())
 }
 
 impl Cgroup {
     /// Of a fence.
-    pub(crate) fn processes(&self) -> Vec<i32> {
+    pub(crate) fn processes(&self) -> HashSet<i32> {
         self.folders.first().map(|fence| processes_in(fence)).unwrap_or_default()
     }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     delegation::{END_SIGNAL, Enforcement},
-    fence::{Fences, bring_back, kill_all_in, processes_in},
+    fence::{Fences, kill_all_in, move_into, processes_in},
     own::memory_limit,
 };
 

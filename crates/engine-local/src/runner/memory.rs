@@ -44,6 +44,10 @@ impl Gauge {
         work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    pub(super) fn roots(&self) -> Vec<i32> {
+        self.with(|reading| reading.roots.clone())
+    }
+
     pub(super) fn add_root(&self, pid: i32) {
         self.with(|reading| reading.roots.push(pid));
     }

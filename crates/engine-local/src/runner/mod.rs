@@ -8,6 +8,7 @@ pub(crate) mod launcher;
 mod launchers;
 mod memory;
 mod output;
+mod patrol;
 mod peer;
 mod processes;
 mod runs;

@@ -24,6 +24,7 @@ use super::{
     launchers::Launchers,
     memory::{Gauge, Meter},
     output::Output,
+    patrol::{Confined, Patrol},
     processes, spawn,
     spawner::Spawner,
     stopping::{Orphan, Stopping},
@@ -62,6 +63,8 @@ pub(super) struct Run {
     pub(super) name: String,
     pub(super) leader: Leader,
     pub(super) parent: Parent,
+    /// Unless that is the runner's own.
+    user: Option<u32>,
     /// Why its launcher could not start it.
     pub(super) failure: Option<String>,
     pub(super) outputs: [Output; 2],
@@ -84,7 +87,7 @@ impl Run {
 
     /// Whether it is another user's, and so is whatever its cgroup holds.
     pub(super) fn is_fenced(&self) -> bool {
-        self.parent != Parent::Spawner
+        self.user.is_some()
     }
 
     /// Its leader's id, while that is our own child. Once the leader is reaped, its number may be someone else's.
@@ -117,6 +120,7 @@ pub(super) struct Runs<'a> {
     /// `None` until another user has had a run.
     pub(super) fences: Option<Fences>,
     meter: Meter,
+    patrol: Patrol,
     journal: Journal,
     template: Rc<Template>,
     next_key: Key,
@@ -170,6 +174,7 @@ impl<'a> Runs<'a> {
             launchers,
             fences: None,
             meter,
+            patrol: Patrol::default(),
             journal,
             template: Rc::default(),
             starting: VecDeque::new(),
@@ -396,6 +401,7 @@ impl<'a> Runs<'a> {
                 cgroups: cgroup.folders().to_vec(),
             },
             parent: Parent::Spawner,
+            user: template.user.as_ref().map(|user| user.uid),
             failure: None,
             exit: None,
             was_killed: false,
@@ -446,6 +452,10 @@ impl<'a> Runs<'a> {
             if let Some(run) = self.live.get(&key) {
                 self.notices.push(run.notice());
                 self.meter.watch(key, &run.gauge);
+                if let Some(user) = run.user {
+                    let (cgroups, gauge) = (run.cgroup.folders().to_vec(), Arc::downgrade(&run.gauge));
+                    self.patrol.watch(Confined { user, cgroups, gauge });
+                }
             }
         }
         self.notices.extend(self.meter.risen().filter_map(|key| self.live.get(&key)).map(Run::notice));

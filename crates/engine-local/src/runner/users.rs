@@ -41,7 +41,6 @@ impl Runs<'_> {
 
         let key = self.new_key();
         let mut run = self.watch_run(key, starting, [stdout, stderr])?;
-        run.gauge.confine(user.uid, run.cgroup.folders());
         run.parent = Parent::Launcher(self.launchers.order(user, key, &files)?);
         self.admit(key, run);
         Ok(())
