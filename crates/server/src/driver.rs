@@ -83,6 +83,8 @@ impl Driver {
                 self.shared.vault.0.display()
             );
         }
+        // Adding the incarnation has synced the store, so its events may be read while the scheduler is being built.
+        bulletin.last_event.send_replace(snapshot.counters.event);
         self.loaded = Some((incarnation, snapshot));
         Ok(())
     }

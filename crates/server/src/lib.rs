@@ -15,6 +15,7 @@ mod samples;
 mod turn;
 mod usage;
 mod vault;
+mod watermark;
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
@@ -25,7 +26,7 @@ use keirin_store::{Store, StoreError};
 use tokio::{net::UnixListener, runtime::Handle, sync::mpsc};
 pub use tokio_util::sync::CancellationToken;
 
-use crate::{api::Api, bulletin::Bulletin, driver::Driver, metrics::Metrics, vault::Vault};
+use crate::{api::Api, bulletin::Bulletin, driver::Driver, metrics::Metrics, vault::Vault, watermark::Watermark};
 pub use crate::{api::openapi, listen::TcpDoor};
 
 /// How long a stopping server waits for its clients, and then for its engines.
@@ -61,6 +62,7 @@ pub struct Setup {
 pub(crate) struct Shared {
     store: Store,
     bulletin: Bulletin,
+    watermark: Watermark,
     metrics: Metrics,
     vault: Vault,
 }
@@ -93,6 +95,7 @@ impl Server {
         let shared = Arc::new(Shared {
             store,
             bulletin: Bulletin::default(),
+            watermark: Watermark::default(),
             metrics: Metrics::new(&engines),
             vault: Vault(secrets_key),
         });

@@ -7,7 +7,7 @@ use std::{
     iter,
     sync::mpsc::{self, Receiver, SyncSender},
     thread::{self, Scope},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use keirin_engine::{CommandSender, ReportSender};
@@ -17,7 +17,7 @@ use keirin_model::{
 };
 use keirin_scheduler::{Answer, Effects};
 
-use crate::{Shared, driver::now, inbox::Caller};
+use crate::{Shared, driver::now, inbox::Caller, watermark::Releaser};
 
 /// When these fill up the scheduler waits, and then the inbox fills.
 const TURNS_AHEAD_OF_COMMIT: usize = 2;
@@ -51,6 +51,8 @@ pub(crate) struct Outlets<'a> {
 #[derive(Default)]
 struct Held {
     wrote: bool,
+    /// Its own number if it wrote, and otherwise that of the last commit before it.
+    commit: u64,
     events: Vec<Event>,
     commands: Vec<(EngineId, Command)>,
     replies: Vec<Reply>,
@@ -63,8 +65,9 @@ impl Pipeline {
     pub(crate) fn start<'scope>(threads: &'scope Scope<'scope, '_>, outlets: &'scope Outlets) -> Self {
         let (batches, to_commit) = mpsc::sync_channel(TURNS_AHEAD_OF_COMMIT);
         let (committed, to_sync) = mpsc::sync_channel(COMMITS_AHEAD_OF_SYNC);
+        let releaser = outlets.shared.watermark.releaser();
         spawn(threads, "commit", move || outlets.commit_all(&to_commit, &committed));
-        spawn(threads, "sync", move || outlets.sync_all(&to_sync));
+        spawn(threads, "sync", move || outlets.sync_all(&to_sync, &releaser));
         Self(batches)
     }
 
@@ -83,6 +86,7 @@ fn spawn<'scope>(threads: &'scope Scope<'scope, '_>, name: &str, stage: impl FnO
 
 impl Outlets<'_> {
     fn commit_all(&self, batches: &Receiver<Batch>, committed: &SyncSender<Held>) {
+        let watermark = &self.shared.watermark;
         let after_a_lull = |_| {
             self.shared.store.drop_caches();
             batches.recv()
@@ -95,15 +99,21 @@ impl Outlets<'_> {
                 held.replies.extend(replies);
             }
             held.wrote = !changes.is_empty();
-            if held.wrote
-                && let Err(error) = self.shared.metrics.time_commit(|| self.shared.store.commit(&changes))
-            {
-                return self.shared.bulletin.fail(error);
+            if held.wrote {
+                watermark.begin_commit();
+                if let Err(error) = self.shared.metrics.time_commit(|| self.shared.store.commit(&changes)) {
+                    return self.shared.bulletin.fail(error);
+                }
             }
+            held.commit = watermark.last_begun();
             self.send(held.commands.extract_if(.., |(engine, command)| self.needs_no_sync(*engine, command)));
             held.events = changes.into_iter().flat_map(|changes| changes.events).collect();
+            let is_awaited = self.is_awaited(&held);
             if committed.send(held).is_err() {
                 return;
+            }
+            if is_awaited {
+                watermark.hurry(watermark.last_begun());
             }
         }
     }
@@ -119,20 +129,18 @@ impl Outlets<'_> {
             || held.events.iter().any(|event| event.kind == EventKind::JobEnded)
     }
 
-    fn sync_all(&self, committed: &Receiver<Held>) {
+    fn sync_all(&self, committed: &Receiver<Held>, releaser: &Releaser) {
         while let Ok(first) = committed.recv() {
-            let (due, mut awaited, mut group) = (Instant::now() + LAZY_SYNC, self.is_awaited(&first), vec![first]);
-            while !awaited && let Ok(held) = committed.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                awaited = self.is_awaited(&held) || Instant::now() >= due;
-                group.push(held);
-            }
-            group.extend(committed.try_iter().take(COMMITS_AHEAD_OF_SYNC));
+            releaser.put_off(first.commit, LAZY_SYNC);
+            let group = Vec::from_iter(iter::once(first).chain(committed.try_iter().take(COMMITS_AHEAD_OF_SYNC)));
             if group.iter().any(|held| held.wrote)
                 && let Err(error) = self.shared.metrics.time_sync(|| self.shared.store.sync())
             {
                 return self.shared.bulletin.fail(error);
             }
+            let last = group[group.len() - 1].commit;
             self.release(group);
+            releaser.release(last);
         }
     }
 

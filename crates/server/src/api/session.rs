@@ -94,12 +94,11 @@ impl Session {
 
     /// Waits until all that was peeked at is durable.
     pub(super) async fn settle(&self) -> Result<()> {
-        match self.requester.query(Query::Locks).await {
-            Err(Unanswered::Busy) => Err(ApiError::overloaded()),
-            // No scheduler is there to sync its last commits, and it may be their sync that failed.
-            Err(Unanswered::Dropped) => self.peek(Store::sync).await,
-            Ok(_) => Ok(()),
+        if self.watermark.settle().await {
+            return Ok(());
         }
+        // No scheduler is there to sync its last commits, and it may be their sync that failed.
+        self.peek(Store::sync).await
     }
 
     pub(super) async fn read<T: Send + 'static>(
