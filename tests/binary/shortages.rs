@@ -121,13 +121,18 @@ fn privileged_a_server_that_starts_on_a_full_disk_serves_reads_until_there_is_ro
     }
 }
 
-/// No real disk can be made to fail on demand, so this library fails each sync while a file is there.
+/// No real disk can be made to fail on demand, so this library fails each sync while a file is there. If that is a
+/// link, it fails only the syncs of the file that it leads to.
 const FAILING_SYNCS: &str = r#"
 #include <errno.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 static int sync_by(long call, int file) {
-    if (access(MARK, F_OK) != 0) return syscall(call, file);
+    struct stat mark, target, synced;
+    if (lstat(MARK, &mark) != 0) return syscall(call, file);
+    if (S_ISLNK(mark.st_mode) && !stat(MARK, &target) && !fstat(file, &synced) && target.st_ino != synced.st_ino)
+        return syscall(call, file);
     errno = EIO;
     return -1;
 }
@@ -135,15 +140,40 @@ int fsync(int file) { return sync_by(SYS_fsync, file); }
 int fdatasync(int file) { return sync_by(SYS_fdatasync, file); }
 "#;
 
-#[test]
-fn after_a_failed_sync_nothing_is_shown_until_it_is_durable() {
+/// A server whose syncs fail once the file `failing` is there. It launches nothing.
+fn with_failing_syncs() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("syncs.c", FAILING_SYNCS);
     let mark = format!("-DMARK={:?}", sandbox.path("failing"));
     finish(sandbox.program("cc").args(["-shared", "-fPIC", &mark, "-o", "syncs.so", "syncs.c"]).spawn().unwrap())
         .exits(0);
     finish(sandbox.command("lock launches").env("LD_PRELOAD", sandbox.path("syncs.so")).spawn().unwrap()).exits(0);
+    sandbox
+}
 
+#[test]
+fn after_a_failed_sync_of_a_checkpoint_the_log_is_kept_for_the_next_server() {
+    let sandbox = with_failing_syncs();
+    std::os::unix::fs::symlink(sandbox.home.join("keirin.db"), sandbox.path("failing")).unwrap();
+    let large = json!({"command": "true", "labels": {"large": "x".repeat(500_000)}}).to_string();
+    let mut accepted = 0;
+    until("a checkpoint to fail", || {
+        let (status, body) = sandbox.http("POST /v1/jobs", "", &large);
+        accepted += usize::from(status == 201);
+        body.contains("nothing is lost")
+    });
+    // The disk works again, but SQLite would not write those pages again.
+    fs::remove_file(sandbox.path("failing")).unwrap();
+    sandbox.keirin("submit -- true").exits(1).says("keirin server stop");
+    sandbox.ok("server stop");
+    assert!(fs::metadata(sandbox.home.join("keirin.db-wal")).unwrap().len() > 4_000_000);
+    assert!(sandbox.column("jobs", "id").as_array().unwrap().len() >= accepted);
+    sandbox.ok("submit -- true");
+}
+
+#[test]
+fn after_a_failed_sync_nothing_is_shown_until_it_is_durable() {
+    let sandbox = with_failing_syncs();
     sandbox.write("failing", "");
     sandbox.keirin("submit -- true").exits(1).says("cannot sync the store");
     for request in ["GET /v1/jobs", "GET /v1/jobs/1", "GET /v1/tasks", "GET /v1/backup", "GET /healthz"] {

@@ -2,10 +2,11 @@
 //!
 //! Each stage has a thread and takes all that waits for it, so commits and syncs are grouped and
 //! overlap the scheduler's next turn. A stage that fails ends, and all that is behind it is dropped.
+//! The store's checkpoints have a thread too, so that no commit has to make one.
 
 use std::{
     iter,
-    sync::mpsc::{self, Receiver, SyncSender},
+    sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
     thread::{self, Scope},
     time::Duration,
 };
@@ -24,6 +25,8 @@ const TURNS_AHEAD_OF_COMMIT: usize = 2;
 const COMMITS_AHEAD_OF_SYNC: usize = 1024;
 /// How long a sync may be put off when nobody waits for it.
 const LAZY_SYNC: Duration = Duration::from_millis(25);
+/// Each checkpoint stops the commits for a moment, and a page that is written twice within this time is copied once.
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
 /// With nothing to commit for this long, the store gives its memory back.
 const LULL: Duration = Duration::from_secs(5);
 
@@ -65,9 +68,15 @@ impl Pipeline {
     pub(crate) fn start<'scope>(threads: &'scope Scope<'scope, '_>, outlets: &'scope Outlets) -> Self {
         let (batches, to_commit) = mpsc::sync_channel(TURNS_AHEAD_OF_COMMIT);
         let (committed, to_sync) = mpsc::sync_channel(COMMITS_AHEAD_OF_SYNC);
+        let (written, to_checkpoint) = mpsc::sync_channel(1);
+        let (syncing, sync_ended) = mpsc::channel();
         let releaser = outlets.shared.watermark.releaser();
         spawn(threads, "commit", move || outlets.commit_all(&to_commit, &committed));
-        spawn(threads, "sync", move || outlets.sync_all(&to_sync, &releaser));
+        spawn(threads, "sync", move || {
+            let _syncing = syncing;
+            outlets.sync_all(&to_sync, &releaser, &written);
+        });
+        spawn(threads, "checkpoint", move || outlets.checkpoint_all(&to_checkpoint, &sync_ended));
         Self(batches)
     }
 
@@ -129,18 +138,30 @@ impl Outlets<'_> {
             || held.events.iter().any(|event| event.kind == EventKind::JobEnded)
     }
 
-    fn sync_all(&self, committed: &Receiver<Held>, releaser: &Releaser) {
+    fn sync_all(&self, committed: &Receiver<Held>, releaser: &Releaser, written: &SyncSender<()>) {
         while let Ok(first) = committed.recv() {
             releaser.put_off(first.commit, LAZY_SYNC);
             let group = Vec::from_iter(iter::once(first).chain(committed.try_iter().take(COMMITS_AHEAD_OF_SYNC)));
-            if group.iter().any(|held| held.wrote)
-                && let Err(error) = self.shared.metrics.time_sync(|| self.shared.store.sync())
-            {
-                return self.shared.bulletin.fail(error);
+            if group.iter().any(|held| held.wrote) {
+                if let Err(error) = self.shared.metrics.time_sync(|| self.shared.store.sync()) {
+                    return self.shared.bulletin.fail(error);
+                }
+                // If the channel is full, a checkpoint is due already.
+                let _ = written.try_send(());
             }
             let last = group[group.len() - 1].commit;
             self.release(group);
             releaser.release(last);
+        }
+    }
+
+    /// A checkpoint that fails, as on a full disk, loses nothing. If the store is of no more use, the next commit says so.
+    fn checkpoint_all(&self, written: &Receiver<()>, sync_ended: &Receiver<()>) {
+        while written.recv().is_ok() {
+            let _ = self.shared.store.checkpoint();
+            if sync_ended.recv_timeout(BETWEEN_CHECKPOINTS) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
         }
     }
 

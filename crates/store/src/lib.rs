@@ -84,6 +84,12 @@ impl Store {
         self.database.sync()
     }
 
+    /// Does the upkeep that would otherwise hold up some commit: SQLite's log is copied into the database if it has
+    /// grown long. It is meant for a thread of its own, beside the commits.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.database.checkpoint()
+    }
+
     /// Fails if its files were removed, replaced or written over since it was opened, as each write does.
     ///
     /// It then saves what they held, and takes nothing more until it is opened again.

@@ -25,6 +25,9 @@ pub(crate) trait Database: Send + Sync {
     fn fold_log(&self) -> Result<()> {
         Ok(())
     }
+    fn checkpoint(&self) -> Result<()> {
+        Ok(())
+    }
     fn check_files(&self) -> Result<()> {
         Ok(())
     }

@@ -22,6 +22,7 @@ pub(super) struct Files {
     database: Known,
     log: Known,
     open_folder: File,
+    open_database: File,
     open_log: File,
 }
 
@@ -117,11 +118,12 @@ impl Known {
 }
 
 impl Files {
-    /// It never opens the database itself, since closing any handle to that would drop SQLite's locks on it.
+    /// It must outlast the connections, since closing any handle to the database drops SQLite's locks on it.
     pub(super) fn open(database: &Path) -> io::Result<Self> {
         let (folder, log) = (database.with_file_name(""), with_suffix(database, "-wal"));
         Ok(Self {
             open_folder: File::open(&folder)?,
+            open_database: File::open(database)?,
             open_log: File::open(&log)?,
             folder: Known::new(folder)?,
             database: Known::new(database.to_owned())?,
@@ -133,17 +135,22 @@ impl Files {
         self.open_log.sync_data()
     }
 
+    pub(super) fn sync_database(&self) -> io::Result<()> {
+        self.open_database.sync_data()
+    }
+
     /// Fails if either file is not in its place.
     pub(super) fn lengths(&self) -> std::result::Result<Lengths, Damage> {
         Ok(Lengths { database: self.database.look()?.len(), log: self.log.look()?.len() })
     }
 
     /// A file that `cp` has written over is still the same file, and only its length gives it away.
-    pub(super) fn require_unchanged(&self, before: Lengths) -> std::result::Result<(), Damage> {
-        for (file, length) in [(&self.database, before.database), (&self.log, before.log)] {
-            if file.look()?.len() != length {
-                return Err(file.damage(Fate::WrittenOver));
-            }
+    pub(super) fn require_unchanged(&self, before: Lengths, is_checkpointing: bool) -> std::result::Result<(), Damage> {
+        if self.database.look()?.len() != before.database && !is_checkpointing {
+            return Err(self.database.damage(Fate::WrittenOver));
+        }
+        if self.log.look()?.len() != before.log {
+            return Err(self.log.damage(Fate::WrittenOver));
         }
         Ok(())
     }

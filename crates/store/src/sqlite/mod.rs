@@ -3,6 +3,7 @@
 //! Commits do not sync. `sync` syncs the log through a handle of its own, which is all that
 //! `synchronous = FULL` would add, so that the next commit need not wait for the disk.
 
+mod checkpoint;
 mod files;
 mod shrink;
 mod statements;
@@ -30,14 +31,25 @@ refinery::embed_migrations!("migrations/sqlite");
 /// Between two steps of shrinking, so that a commit that waits for the writer gets it.
 const SHRINK_PAUSE: Duration = Duration::from_millis(1);
 
+/// The log's file is cut back to this when it starts again. Writing over it is cheaper than making it longer.
+const KEPT_LOG_BYTES: u64 = 32 << 20;
+/// A larger cache is slower, since SQLite walks all of it at the end of most commits that split a page.
+const CACHE_KIB: i64 = 16 << 10;
+/// More than the writer has, so that none is prepared twice.
+const STATEMENTS_KEPT: usize = 64;
+
 pub(crate) struct Sqlite {
     path: PathBuf,
     index: LogIndex,
     /// Before the writer, so that the writer closes last and folds the log into the database.
     idle_readers: Mutex<Vec<Connection>>,
+    /// Held during each checkpoint, and taken before the writer.
+    checkpointer: Mutex<Option<Connection>>,
     writer: Mutex<Writer>,
+    /// After the connections, since closing its handle to the database drops their locks on that file.
     files: Files,
-    /// Why the store is of no more use, once its files were taken away and what they held has been saved.
+    /// Why the store is of no more use, once its files were taken away and what they held has been saved, or the
+    /// sync of a checkpoint has failed.
     lost: OnceLock<StoreError>,
     /// Also held during each sync, because the kernel tells only one of two that run at once about a failure.
     sync_has_failed: Mutex<bool>,
@@ -47,6 +59,8 @@ struct Writer {
     connection: Connection,
     /// As its last write left them.
     lengths: Lengths,
+    /// The database's length changes meanwhile, with no write of its own.
+    is_checkpointing: bool,
 }
 
 /// Where SQLite keeps its index of the log.
@@ -82,6 +96,17 @@ fn connect_writer(path: &Path) -> rusqlite::Result<(Connection, LogIndex)> {
     }
 }
 
+fn configure_writer(writer: &Connection) -> rusqlite::Result<()> {
+    writer.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
+    writer.pragma_update(None, "journal_mode", "WAL")?;
+    writer.pragma_update(None, "synchronous", "NORMAL")?;
+    writer.pragma_update(None, "journal_size_limit", KEPT_LOG_BYTES)?;
+    writer.pragma_update(None, "wal_autocheckpoint", checkpoint::MOST_PAGES)?;
+    writer.pragma_update(None, "cache_size", -CACHE_KIB)?;
+    // A statement of many rows keeps the pages that it changes, to undo them. Otherwise those would go to a file.
+    writer.pragma_update(None, "temp_store", "MEMORY")
+}
+
 impl Sqlite {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let failed = |error: &dyn Display| StoreError(format!("cannot open the store {}: {error}", path.display()));
@@ -97,8 +122,7 @@ impl Sqlite {
         } else if format == 0 {
             writer.execute_batch(shrink::ENABLE).map_err(|error| failed(&StoreError::from(error)))?;
         }
-        let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -65536";
-        writer.execute_batch(settings).map_err(|error| failed(&StoreError::from(error)))?;
+        configure_writer(&writer).map_err(|error| failed(&StoreError::from(error)))?;
         migrations::runner().run(&mut writer).map_err(|error| failed(&error))?;
         let files = Files::open(Path::new(writer.path().unwrap_or_default())).map_err(|error| failed(&error))?;
         let lengths = files.lengths().map_err(|error| failed(&error))?;
@@ -106,7 +130,8 @@ impl Sqlite {
             path: path.to_owned(),
             index,
             idle_readers: Mutex::default(),
-            writer: Mutex::new(Writer { connection: writer, lengths }),
+            checkpointer: Mutex::default(),
+            writer: Mutex::new(Writer { connection: writer, lengths, is_checkpointing: false }),
             files,
             lost: OnceLock::new(),
             sync_has_failed: Mutex::default(),
@@ -125,12 +150,22 @@ impl Sqlite {
     }
 
     fn connect_reader(&self) -> Result<Connection> {
-        // It goes by the path, where there may be another store by now.
-        self.require_in_place()?;
         // It is not opened read-only, since such a connection would give up the lock that a private index relies on.
-        let reader = self.index.connect(&self.path)?;
+        let reader = self.connect_beside_writer()?;
         reader.execute_batch("PRAGMA query_only = ON")?;
         Ok(reader)
+    }
+
+    fn connect_beside_writer(&self) -> Result<Connection> {
+        // It goes by the path, where there may be another store by now.
+        self.require_in_place()?;
+        Ok(self.index.connect(&self.path)?)
+    }
+
+    /// For work that folds the log, which would fail while a checkpoint is under way.
+    fn with_writer_alone<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let _no_checkpoint = lock(&self.checkpointer);
+        self.with_writer(work)
     }
 
     fn with_writer<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -155,7 +190,7 @@ impl Sqlite {
     /// Also fails if another program has written over a file. Either way, it saves what the writer can still read.
     fn require_intact(&self, writer: &Writer) -> Result<()> {
         self.require_not_lost()?;
-        let Err(damage) = self.files.require_unchanged(writer.lengths) else { return Ok(()) };
+        let Err(damage) = self.files.require_unchanged(writer.lengths, writer.is_checkpointing) else { return Ok(()) };
         match self.files.rescue(&writer.connection, &damage) {
             Ok(fix) => Err(self.lost.get_or_init(|| StoreError(format!("{damage}; {fix}"))).clone()),
             Err(cause) => Err(StoreError(format!(
@@ -169,7 +204,7 @@ impl Sqlite {
         let mut has_failed = lock(&self.sync_has_failed);
         if *has_failed {
             // Linux marks the pages of a failed sync as written, so the next would succeed without them.
-            self.with_writer(fold_log)?;
+            self.with_writer_alone(fold_log)?;
         }
         let synced = self.files.sync_log();
         *has_failed = synced.is_err();
@@ -223,7 +258,11 @@ impl Database for Sqlite {
     }
 
     fn fold_log(&self) -> Result<()> {
-        self.with_writer(fold_log).map_err(|error| self.explain("write to", error))
+        self.with_writer_alone(fold_log).map_err(|error| self.explain("write to", error))
+    }
+
+    fn checkpoint(&self) -> Result<()> {
+        self.copy_log().map_err(|error| self.explain("write to", error))
     }
 
     fn check_files(&self) -> Result<()> {
@@ -238,11 +277,12 @@ impl Database for Sqlite {
                 thread::sleep(SHRINK_PAUSE);
             }
         }
-        self.with_writer(|writer| shrink::truncate(writer, self.files.lengths()?.database))
+        self.with_writer_alone(|writer| shrink::truncate(writer, self.files.lengths()?.database))
     }
 
     fn drop_caches(&self) {
         lock(&self.idle_readers).clear();
+        lock(&self.checkpointer).take();
         _ = lock(&self.writer).connection.execute_batch("PRAGMA shrink_memory");
     }
 

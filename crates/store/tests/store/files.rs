@@ -1,8 +1,9 @@
 //! The files of an SQLite store: their size, and what others do to them.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, thread};
 
-use keirin_model::{Incarnation, Time};
+use keirin_model::{Incarnation, JobSpec, Submission, Time};
+use keirin_scheduler::Request;
 use keirin_store::{Cutoff, Store};
 use serde_json::json;
 
@@ -29,6 +30,7 @@ fn the_files_shrink_once_retention_has_emptied_them_also_if_they_were_made_not_t
         rig.submit(json!({"command": "stays"}));
         let size = || ["keirin.db", "keirin.db-wal"].map(|name| fs::metadata(file(&database, name)).unwrap().len());
         let (live, store) = (rig.store.load().unwrap(), rig.store);
+        store.checkpoint().unwrap();
         assert!(size()[0] > 8 << 20);
 
         let old = store.outdated_jobs(Cutoff { since: Time(0), jobs: 0, runs: u64::MAX }).unwrap();
@@ -39,6 +41,38 @@ fn the_files_shrink_once_retention_has_emptied_them_also_if_they_were_made_not_t
         let reopened = Store::existing_sqlite(&file(&database, "keirin.db")).unwrap();
         assert_eq!(reopened.load().unwrap().jobs, live.jobs);
     }
+}
+
+#[test]
+fn checkpoints_beside_the_commits_let_the_log_be_used_again_and_are_not_taken_for_another_programs_writes() {
+    let database = Database::sqlite();
+    let mut rig = Rig::new(&database);
+    let large = json!({"command": "true", "labels": {"large": "x".repeat(500_000)}});
+    let length = |name| fs::metadata(file(&database, name)).unwrap().len();
+    for _ in 0..4 {
+        for _ in 0..10 {
+            rig.submit(large.clone());
+        }
+        rig.store.checkpoint().unwrap();
+    }
+    assert!(length("keirin.db") > 20_000_000 && length("keirin.db-wal") < 7_000_000);
+
+    let spec: JobSpec = serde_json::from_value(large).unwrap();
+    let batches = [(); 100].map(|()| {
+        rig.scheduler.handle(rig.now, Request::submit(Submission::from(spec.clone()))).into_job().unwrap();
+        [rig.changes()]
+    });
+    let store = rig.store;
+    thread::scope(|threads| {
+        let commits = threads.spawn(|| batches.iter().try_for_each(|batch| store.commit(batch)));
+        while !commits.is_finished() {
+            store.checkpoint().unwrap();
+            store.check_files().unwrap();
+        }
+        commits.join().unwrap().unwrap();
+    });
+    drop(store);
+    assert_eq!(Store::existing_sqlite(&file(&database, "keirin.db")).unwrap().load().unwrap().jobs.len(), 140);
 }
 
 #[test]
