@@ -151,9 +151,7 @@ impl Driver {
             let pipeline = Pipeline::start(threads, &outlets);
             let mut queries = QueryBudget::new();
             // A turn's effects are on their way before its queries are answered, so a costly query holds none back.
-            while pipeline.push(turn::act(&mut scheduler, inbox))
-                && pipeline.push(queries.answer(&mut scheduler, inbox))
-            {
+            while pipeline.push(turn::act(&mut scheduler, inbox)) && pipeline.push(queries.answer(&scheduler, inbox)) {
                 let interrupted = async {
                     tokio::select! {
                         () = stop.cancelled() => {}

@@ -27,6 +27,7 @@ pub(crate) enum Unanswered {
 
 /// The API's end of the queues.
 pub(crate) struct Requester {
+    kills: mpsc::Sender<(Input, Caller)>,
     control: mpsc::Sender<(Input, Caller)>,
     submits: mpsc::Sender<(Input, Caller)>,
     lookups: mpsc::Sender<(Query, Caller)>,
@@ -37,7 +38,9 @@ pub(crate) struct Requester {
 /// The scheduler's end of the queues.
 pub(crate) struct Inbox {
     pub(crate) reports: Queue<(EngineId, Vec<Report>)>,
-    /// Every request but a submit.
+    /// Kills and locks, which must not wait behind costly requests such as `pool apply`.
+    pub(crate) kills: Queue<(Input, Caller)>,
+    /// Every other request but a submit.
     pub(crate) control: Queue<(Input, Caller)>,
     pub(crate) submits: Queue<(Input, Caller)>,
     /// Queries whose cost is small and fixed.
@@ -49,16 +52,17 @@ pub(crate) struct Inbox {
 
 pub(crate) fn open() -> (Requester, Inbox) {
     let (_, reports) = Queue::open(1);
-    let [(to_control, control), (to_submits, submits)] = [REQUESTS; 2].map(Queue::open);
+    let [(to_kills, kills), (to_control, control), (to_submits, submits)] = [REQUESTS; 3].map(Queue::open);
     let [(to_lookups, lookups), (to_surveys, surveys), (to_dry_runs, dry_runs)] = [REQUESTS; 3].map(Queue::open);
     let requester = Requester {
+        kills: to_kills,
         control: to_control,
         submits: to_submits,
         lookups: to_lookups,
         surveys: to_surveys,
         dry_runs: to_dry_runs,
     };
-    (requester, Inbox { reports, control, submits, lookups, surveys, dry_runs })
+    (requester, Inbox { reports, kills, control, submits, lookups, surveys, dry_runs })
 }
 
 impl Requester {
@@ -66,6 +70,7 @@ impl Requester {
     pub(crate) async fn request(&self, actor: Arc<str>, request: Request) -> Result<Answer, Unanswered> {
         let queue = match request {
             Request::Submit(_) | Request::SubmitIfRoom { .. } => &self.submits,
+            Request::Kill { .. } | Request::KillAll | Request::SetLock { .. } => &self.kills,
             _ => &self.control,
         };
         ask(queue, Input::Request { actor: Some(actor), request }).await
@@ -103,6 +108,7 @@ impl Inbox {
         tokio::select! {
             biased;
             () = self.reports.filled() => {}
+            () = self.kills.filled() => {}
             () = self.control.filled() => {}
             () = self.submits.filled() => {}
             () = self.lookups.filled() => {}
@@ -113,12 +119,13 @@ impl Inbox {
 
     /// Whether a report or a request is waiting.
     pub(crate) fn has_input(&self) -> bool {
-        !(self.reports.is_empty() && self.control.is_empty() && self.submits.is_empty())
+        !(self.reports.is_empty() && self.kills.is_empty() && self.control.is_empty() && self.submits.is_empty())
     }
 
     /// Drops the first item of each queue.
     pub(crate) fn refuse_some(&mut self) {
         self.reports.next();
+        self.kills.next();
         self.control.next();
         self.submits.next();
         self.lookups.next();

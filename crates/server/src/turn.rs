@@ -15,6 +15,8 @@ use crate::{
 const REPORTS_A_TURN: usize = 512;
 /// From each queue.
 const REQUESTS_A_TURN: usize = 512;
+/// Requests differ in cost a thousandfold, so a turn also leaves a queue once it has spent this long on it.
+const TIME_FOR_A_QUEUE: Duration = Duration::from_millis(5);
 /// Few enough that a kill never waits long behind a backlog.
 const STEPS_A_TURN: usize = 600;
 /// A turn starts no more costly queries once they have taken this long. One that has started is not interrupted.
@@ -34,9 +36,13 @@ pub(crate) fn act(scheduler: &mut Scheduler, inbox: &mut Inbox) -> Batch {
         scheduler.handle(now, Input::Reports { engine, reports });
     }
     let mut replies = Vec::new();
-    for queue in [&mut inbox.control, &mut inbox.submits] {
+    for queue in [&mut inbox.kills, &mut inbox.control, &mut inbox.submits] {
+        let began = Instant::now();
         for (input, caller) in queue.take(REQUESTS_A_TURN) {
             replies.push(Reply { caller, answer: scheduler.handle(now, input) });
+            if began.elapsed() >= TIME_FOR_A_QUEUE {
+                break;
+            }
         }
     }
     scheduler.schedule(now, STEPS_A_TURN);
@@ -56,8 +62,8 @@ impl QueryBudget {
     }
 
     /// It follows [`act`], so a query sees what has only just arrived already decided.
-    pub(crate) fn answer(&mut self, scheduler: &mut Scheduler, inbox: &mut Inbox) -> Batch {
-        let now = scheduler.read_clock(clocks::read());
+    pub(crate) fn answer(&mut self, scheduler: &Scheduler, inbox: &mut Inbox) -> Batch {
+        let now = scheduler.clock().steady(clocks::read());
         let mut replies = Vec::new();
         for (query, caller) in inbox.lookups.by_ref().take(REQUESTS_A_TURN) {
             replies.push(Reply { caller, answer: scheduler.query(now, query) });
@@ -75,7 +81,6 @@ impl QueryBudget {
                 }
             }
         }
-        let effects = if replies.is_empty() { Effects::default() } else { scheduler.take_effects() };
-        Batch { effects, replies }
+        Batch { effects: Effects::default(), replies }
     }
 }
