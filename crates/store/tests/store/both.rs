@@ -21,6 +21,8 @@ pub(crate) fn a_reopened_store_gives_back_what_is_live_and_nothing_else(database
     assert_eq!((store.load().unwrap(), store.cluster()), (before.clone(), cluster));
     assert_eq!((before.jobs.len(), before.jobs[0].tasks.len(), before.runs.len()), (1, 4, 4));
     let mut restored = scheduler_from(&store);
+    // As in the server, a query follows a turn, which works out the entitlements.
+    restored.schedule(rig.now, 1000);
     restored.check_invariants().unwrap();
     assert_eq!(
         restored.query(rig.now, Query::Census).into_census(),
