@@ -51,9 +51,11 @@ impl EngineInfo {
     }
 
     /// What a run holds on this engine, for a task that `needs` this.
+    #[inline]
     pub fn grant(&self, needs: Resources) -> Resources {
         let memory = if needs.memory == 0 { self.default_memory } else { needs.memory };
-        let rounded = |bytes: u64| bytes.next_multiple_of(self.size_step);
+        // This is asked for each host that is tried, and dividing is slow.
+        let rounded = |bytes: u64| if self.size_step == 1 { bytes } else { bytes.next_multiple_of(self.size_step) };
         Resources { memory: rounded(memory), disk: rounded(needs.disk), ..needs }
     }
 }

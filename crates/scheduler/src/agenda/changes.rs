@@ -8,9 +8,6 @@ use crate::{
     ids::{HostId, PoolId},
 };
 
-/// A hold with more hosts than this follows changes of entitlement only at its reviews.
-const FEW_HOSTS: usize = 64;
-
 /// Something that has happened in the books.
 #[derive(Clone, Copy)]
 pub(crate) enum Change<'a> {
@@ -20,6 +17,7 @@ pub(crate) enum Change<'a> {
     MoreUnitsReady {
         pool: PoolId,
         by_launch: bool,
+        is_new_line: bool,
     },
     /// A job has left one of this pool's lines.
     LineLeft(PoolId),
@@ -52,6 +50,8 @@ pub(crate) enum Change<'a> {
     FellBehind(PoolId),
     /// A pool's wait for evictions is over, or it has more to evict for than one step allows.
     EvictionsDue(PoolId),
+    /// A pool that was short of its due has started a unit, and may no longer be.
+    LaunchedWhileShort(PoolId),
     /// An operator has set or lifted a lock.
     Locks,
     /// Pools' settings have changed, or an engine has connected. Either may let any line start.
@@ -89,9 +89,12 @@ impl Agenda {
     pub(crate) fn note(&mut self, change: Change, books: &Books) {
         match change {
             Change::JobRequested => self.reclaims.start_afresh(),
-            Change::MoreUnitsReady { pool, by_launch } => {
+            Change::MoreUnitsReady { pool, by_launch, is_new_line } => {
                 if !by_launch {
                     self.reclaims.reopen();
+                }
+                if is_new_line {
+                    self.reclaims.end_pause(pool);
                 }
                 self.consider_evicting_for(pool, books);
             }
@@ -129,14 +132,19 @@ impl Agenda {
             Change::ServiceTended => self.reclaims.reopen(),
             Change::Availability => self.reclaims.retry_blocked(),
             Change::Redivided(redivision) => self.redivided(redivision, books),
-            Change::FellBehind(pool) => self.reclaims.consider_unless_short(pool),
-            Change::EvictionsDue(pool) => self.consider_evicting_for(pool, books),
+            Change::FellBehind(pool) => self.reclaims.consider(pool),
+            Change::EvictionsDue(pool) => {
+                self.reclaims.timer_rang(pool);
+                self.consider_evicting_for(pool, books);
+            }
+            Change::LaunchedWhileShort(pool) => self.consider_evicting_for(pool, books),
             Change::Locks => {
                 self.queue.wake_all();
                 self.reclaims.reopen();
             }
             Change::Everything => {
                 self.queue.wake_all();
+                self.reclaims.end_pauses();
                 self.reclaims.start_afresh();
             }
         }
@@ -159,14 +167,14 @@ impl Agenda {
         if books.pools.is_undivided() {
             return;
         }
-        for &pool in redivision.entitled().iter().filter(|&&pool| books.pools[pool].demand().tasks > 0) {
+        let may_be_short = |&&id: &&PoolId| {
+            let pool = &books.pools[id];
+            let due = pool.entitlement() - (pool.usage().all - pool.leaving().all);
+            pool.demand().tasks > 0 && (due.cpu > 0 || due.slack > 0 || !pool.has_only_its_share())
+        };
+        for &pool in redivision.entitled().iter().filter(may_be_short) {
             self.reclaims.consider(pool);
         }
         self.reclaims.retry_blocked();
-        // Whom a hold keeps out follows from the pools' entitlements.
-        let holds = books.holds.backfill().iter().map(|&hold| books.holds[hold].hosts());
-        for host in holds.filter(|hosts| hosts.len() <= FEW_HOSTS).flatten() {
-            self.gains.add(host);
-        }
     }
 }

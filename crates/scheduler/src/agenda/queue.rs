@@ -33,8 +33,8 @@ pub(crate) struct Queue {
     lines: Vec<Option<Line>>,
     unused: Vec<LineId>,
     by_key: BTreeMap<(PoolId, Option<Duration>, Arc<Unit>), LineId>,
-    /// Each pool's lines, whatever their state.
-    by_pool: BTreeSet<(PoolId, Rank, LineId)>,
+    /// By pool: its lines, whatever their state.
+    by_pool: Vec<BTreeSet<(Rank, LineId)>>,
     by_job: FxHashMap<JobId, Filing>,
 
     awake: Tier,
@@ -148,7 +148,10 @@ impl Queue {
     /// Puts a line in, or takes it out of, each index that its state and first job call for.
     fn file(&mut self, id: LineId, is_in: bool) {
         let Some(line) = &self.lines[id.index()] else { return };
-        set(&mut self.by_pool, (line.pool, line.first, id), is_in);
+        if self.by_pool.len() <= line.pool.index() {
+            self.by_pool.resize_with(line.pool.index() + 1, BTreeSet::new);
+        }
+        set(&mut self.by_pool[line.pool.index()], (line.first, id), is_in);
         self.file_by_state(id, is_in);
     }
 
@@ -188,14 +191,16 @@ impl Queue {
 
     /// Whether the indexes are what the lines call for.
     pub(crate) fn is_consistent(&self) -> bool {
-        let mut again = Self { lines: self.lines.clone(), ..Self::default() };
+        let mut again =
+            Self { lines: self.lines.clone(), by_pool: vec![BTreeSet::new(); self.by_pool.len()], ..Self::default() };
         for id in 0..self.lines.len() {
             again.file(LineId::at(id), true);
         }
         (&again.by_pool, &again.sleepers, &again.unholdable, &again.capped, &again.too_large)
             == (&self.by_pool, &self.sleepers, &self.unholdable, &self.capped, &self.too_large)
             && self.impossible.iter().all(|(pool, &sum)| again.impossible.get(pool).copied().unwrap_or_default() == sum)
-            && (&again.holdable, &again.unmatched, self.by_key.len()) == (&self.holdable, &self.unmatched, self.len())
+            && (&again.holdable, &again.unmatched, self.by_key.len())
+                == (&self.holdable, &self.unmatched, self.iter().count())
             && again.awake.entries().eq(self.awake.entries())
             && again.asleep.entries().eq(self.asleep.entries())
             && self.iter().all(|line| line.jobs.first() == Some(&line.first))
@@ -210,8 +215,11 @@ impl Queue {
         self.file_by_state(id, true);
     }
 
-    /// It has started a unit.
-    pub(crate) fn note_served(&mut self, id: LineId, now: Time) {
+    /// It has started this many units in one turn.
+    pub(crate) fn note_served(&mut self, id: LineId, units: u64, now: Time) {
+        if let Some((_, left)) = self.streak.as_mut().filter(|(line, _)| *line == id) {
+            *left = left.saturating_sub(units - 1);
+        }
         if self[id].state.is_asleep() {
             self.file_by_state(id, false);
             self.line_mut(id).since = now;
@@ -354,6 +362,15 @@ impl Queue {
         !self.awake.is_empty()
     }
 
+    pub(crate) fn awake_count(&self) -> usize {
+        self.awake.len()
+    }
+
+    /// How many more turns the line may have in a row.
+    pub(crate) fn streak_left(&self, id: LineId) -> u64 {
+        self.streak.filter(|&(line, _)| line == id).map_or(0, |(_, left)| left)
+    }
+
     /// Whether a turn would find anything to do here.
     pub(crate) fn has_work(&self) -> bool {
         self.has_awake() || !self.loosened.is_empty() || !self.impossible_changed.is_empty()
@@ -419,7 +436,7 @@ impl Queue {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.by_pool.len()
+        self.by_key.len()
     }
 
     pub(crate) fn get(&self, id: LineId) -> Option<&Line> {
@@ -427,20 +444,22 @@ impl Queue {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Line> {
-        self.by_pool.iter().map(|&(.., id)| &self[id])
+        self.by_pool.iter().flatten().map(|&(_, id)| &self[id])
     }
 
     /// In their order within the pool.
     pub(crate) fn lines_of(&self, pool: PoolId) -> impl Iterator<Item = &Line> {
-        let from = self.by_pool.range((pool, Rank::FIRST, LineId(0))..);
-        from.take_while(move |&&(other, ..)| other == pool).map(|&(.., id)| &self[id])
+        self.by_pool.get(pool.index()).into_iter().flatten().map(|&(_, id)| &self[id])
     }
 
-    /// The first line of each pool that has any.
-    pub(crate) fn firsts_of_pools(&self) -> impl Iterator<Item = &Line> {
-        let after =
-            |&&(pool, ..): &&(PoolId, Rank, LineId)| self.by_pool.range((pool, Rank::LAST, LineId(u32::MAX))..).next();
-        std::iter::successors(self.by_pool.first(), after).map(|&(.., id)| &self[id])
+    /// The first line of each of the chosen pools that has any.
+    pub(crate) fn firsts_of_pools(&self, is_chosen: impl Fn(PoolId) -> bool) -> impl Iterator<Item = &Line> {
+        let chosen = self
+            .by_pool
+            .iter()
+            .enumerate()
+            .filter(move |(pool, lines)| !lines.is_empty() && is_chosen(PoolId::at(*pool)));
+        chosen.filter_map(|(_, lines)| lines.first()).map(|&(_, id)| &self[id])
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, mem};
 
 use keirin_model::{Duration, Preemption, Time};
+use rustc_hash::FxHashSet;
 
 use crate::ids::{PoolId, Serial};
 
@@ -16,6 +17,11 @@ const LONGEST_BACKOFF: Duration = Duration::minutes(10);
 const RETRY: Duration = Duration::seconds(1);
 /// How many runs all pools together may look at in vain in a millisecond. It keeps that to a small part of a core.
 const VAIN_EFFORT: u64 = 10;
+/// Where a pool is due no more than its share, each search in vain doubles the pause before the next, up to this. The
+/// queue serves it first meanwhile.
+const LONGEST_PAUSE: Duration = Duration::minutes(10);
+/// While runs come and go, such searches are quick ones, but for one in this many.
+const THOROUGH_EVERY: u32 = 16;
 
 /// A pool's wait for what it is due.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +37,13 @@ struct Shortfall {
     looked: Option<Time>,
     /// A search for victims has failed since `since`.
     is_unmet: bool,
+    /// How many searches in a row, for no more than its share, have found no victims, and until when there is no other.
+    vain_searches: u32,
+    paused_until: Time,
+    /// How many inputs there had been at the last of those.
+    inputs_seen: u64,
+    /// Its timer is set for the end of that pause, and it has no other case, so its lines need no look before.
+    sits_out_pause: bool,
 }
 
 /// What a look at a pool's lines has found.
@@ -54,7 +67,7 @@ pub(crate) struct Reclaims {
     /// Pools that no eviction would help until something changes.
     blocked: BTreeSet<PoolId>,
     /// Runs that others were evicted for since the last input. They are not evicted in turn, so evictions stop.
-    preemptors: BTreeSet<Serial>,
+    preemptors: FxHashSet<Serial>,
     /// How many of those were evicted all the same, since a third pool came to share what two had divided.
     preemptors_evicted: usize,
     /// Pools that are due room by reservation or entitlement, and may yet find victims. Borrowers wait for them, or
@@ -62,6 +75,8 @@ pub(crate) struct Reclaims {
     pressing: BTreeSet<PoolId>,
     /// All that was due has been done or found impossible, and nothing has happened since but reviews of holds.
     is_closed: bool,
+    /// How often something has happened that evictions did not bring about.
+    inputs: u64,
 }
 
 impl Reclaims {
@@ -72,10 +87,11 @@ impl Reclaims {
             short_pools: 0,
             to_consider: BTreeSet::new(),
             blocked: BTreeSet::new(),
-            preemptors: BTreeSet::new(),
+            preemptors: FxHashSet::default(),
             preemptors_evicted: 0,
             pressing: BTreeSet::new(),
             is_closed: false,
+            inputs: 0,
         }
     }
 
@@ -91,15 +107,63 @@ impl Reclaims {
     }
 
     pub(super) fn consider(&mut self, pool: PoolId) {
-        self.to_consider.insert(pool);
+        if !self.sits_out_pause(pool) {
+            self.to_consider.insert(pool);
+        }
     }
 
-    /// A pool that is short already is looked at again anyway.
-    pub(super) fn consider_unless_short(&mut self, pool: PoolId) {
-        let Shortfall { since, behind_since, .. } = self.shortfall(pool);
-        if since.is_none() && behind_since.is_none() {
-            self.consider(pool);
+    pub(crate) fn sits_out_pause(&self, pool: PoolId) -> bool {
+        self.shortfalls.get(pool.index()).is_some_and(|shortfall| shortfall.sits_out_pause)
+    }
+
+    /// For a pool whose timer is set for the end of its pause.
+    pub(crate) fn sit_out_pause(&mut self, pool: PoolId) {
+        self.shortfall_mut(pool).sits_out_pause = true;
+    }
+
+    pub(super) fn timer_rang(&mut self, pool: PoolId) {
+        self.shortfall_mut(pool).sits_out_pause = false;
+    }
+
+    /// Earlier failures say nothing about what the pool waits for now.
+    pub(super) fn end_pause(&mut self, pool: PoolId) {
+        let shortfall = self.shortfall_mut(pool);
+        (shortfall.vain_searches, shortfall.paused_until, shortfall.sits_out_pause) = (0, Time(0), false);
+        shortfall.looked = None;
+    }
+
+    pub(super) fn end_pauses(&mut self) {
+        for pool in 0..self.shortfalls.len() {
+            self.end_pause(PoolId::at(pool));
         }
+    }
+
+    /// Until when no victims are looked for on the grounds of the pool's share.
+    pub(crate) fn paused_until(&self, pool: PoolId) -> Time {
+        self.shortfalls.get(pool.index()).map_or(Time(0), |shortfall| shortfall.paused_until)
+    }
+
+    /// Whether the next search on those grounds must try every host. It must once the cluster is at rest, since nothing
+    /// else will then even the pools out.
+    pub(crate) fn needs_thorough_search(&self, pool: PoolId) -> bool {
+        let Shortfall { vain_searches, inputs_seen, .. } = self.shortfall(pool);
+        vain_searches > 0 && (inputs_seen == self.inputs || vain_searches.is_multiple_of(THOROUGH_EVERY))
+    }
+
+    /// A search on those grounds has found no victims.
+    pub(crate) fn pause(&mut self, pool: PoolId, now: Time) {
+        let (first, inputs) = (self.policy.delay.max(RETRY), self.inputs);
+        let shortfall = self.shortfall_mut(pool);
+        shortfall.paused_until = now + first.doubled(shortfall.vain_searches, LONGEST_PAUSE);
+        shortfall.vain_searches += 1;
+        shortfall.inputs_seen = inputs;
+    }
+
+    /// A pool that is not content is looked at again anyway.
+    pub(crate) fn is_content(&self, pool: PoolId) -> bool {
+        self.shortfalls
+            .get(pool.index())
+            .is_none_or(|shortfall| shortfall.since.is_none() && shortfall.behind_since.is_none())
     }
 
     pub(super) fn retry_blocked(&mut self) {
@@ -118,9 +182,10 @@ impl Reclaims {
     /// Something has happened that the scheduler did not bring about by evicting.
     pub(super) fn start_afresh(&mut self) {
         if !self.preemptors.is_empty() {
-            self.preemptors.clear();
+            self.preemptors = FxHashSet::default();
         }
         (self.preemptors_evicted, self.is_closed) = (0, false);
+        self.inputs += 1;
         self.retry_blocked();
     }
 
@@ -146,9 +211,11 @@ impl Reclaims {
         (!self.is_closed).then_some(pool)
     }
 
-    /// From when on it is worth looking at the pool's lines again, where there are many.
-    pub(crate) fn next_look(&self, pool: PoolId) -> Option<Time> {
-        self.shortfall(pool).looked.map(|looked| looked + RETRY)
+    /// From when on it is worth looking at the pool's lines again, where there are many. No time is promised for a
+    /// mere share, so for that the wait is a whole preemption delay.
+    pub(crate) fn next_look(&self, pool: PoolId, has_only_its_share: bool) -> Option<Time> {
+        let interval = if has_only_its_share { self.policy.delay.max(RETRY) } else { RETRY };
+        self.shortfalls.get(pool.index())?.looked.map(|looked| looked + interval)
     }
 
     /// Takes in a look at the pool's lines, and gives the times from which runs may be evicted for them. While room is

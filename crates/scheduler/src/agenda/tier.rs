@@ -44,6 +44,10 @@ pub(super) struct Tier {
 }
 
 impl Tier {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
     }

@@ -1,6 +1,6 @@
 //! Looking at a pool that may be owed room, and evicting for it once it has waited long enough.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use keirin_model::{Duration, EndReason};
 
@@ -10,10 +10,11 @@ use crate::{
     books::holds::{HoldKind, UNKNOWN},
     decide::{
         forecast::expected_end,
-        order,
+        order::{self, Grounds},
         preempt::{self, Eviction, Planner, UNITS_A_STEP},
     },
     ids::{LineId, PoolId},
+    terms::Unit,
 };
 
 /// For how many different units victims are looked for in vain, before the rest must wait for those.
@@ -28,8 +29,16 @@ pub(super) fn consider_next(state: &mut State) {
     let Some(pool) = state.agenda.reclaims.pop() else { return };
     let (now, timer) = (state.now, Timer::Reclaim(pool));
     let is_being_served = state.books.pools[pool].promised().runs > 0;
+    let has_only_its_share = state.books.pools[pool].has_only_its_share();
+    let paused_until = state.agenda.reclaims.paused_until(pool);
+    if paused_until > now && has_only_its_share {
+        state.agenda.reclaims.sit_out_pause(pool);
+        return state.agenda.timers.set(timer, Some(paused_until));
+    }
     let is_crowded = state.agenda.queue.len() > CROWD && !is_being_served;
-    if let Some(again) = state.agenda.reclaims.next_look(pool).filter(|&again| again > now && is_crowded) {
+    if let Some(again) =
+        state.agenda.reclaims.next_look(pool, has_only_its_share).filter(|&again| again > now && is_crowded)
+    {
         let due = state.agenda.timers.due(timer).map_or(again, |due| due.min(again));
         return state.agenda.timers.set(timer, Some(due));
     }
@@ -48,60 +57,82 @@ enum Outcome {
     Done,
     /// Its case must wait for a time, or for another pool.
     Deferred,
-    /// No victims were found, after looking at this many runs.
-    InVain {
-        effort: u64,
-        is_only_behind: bool,
-    },
+    /// No victims were found on these grounds.
+    InVain(Grounds),
     OutOfBudget,
 }
 
 fn evict_for(state: &mut State, pool: PoolId) {
-    let (mut budget, mut failed, mut failures) = (UNITS_A_STEP, BTreeSet::new(), 0);
+    let (mut budget, mut failed, mut failures) = (UNITS_A_STEP, Vec::<Arc<Unit>>::new(), 0);
     let (mut vain_effort, mut is_deferred, mut is_unmet) = (0, false, false);
+    let (mut failed_for_share, mut was_cut_short) = (false, false);
+    let was_paused = state.agenda.reclaims.paused_until(pool) > state.now;
+    let is_quick = !state.agenda.reclaims.needs_thorough_search(pool);
     for line in preempt::lines_to_judge(&state.view(), pool).map(|line| line.id).collect::<Vec<_>>() {
         let Some(unit) = state.agenda.queue.get(line).map(|line| line.unit.clone()) else { continue };
-        if failures >= MOST_FAILURES || failed.contains(&unit) {
+        if failures >= MOST_FAILURES || failed.iter().any(|smaller| unit.is_at_least(smaller)) {
             continue;
         }
-        match evict_for_line(state, line, &mut budget) {
+        let mut planner = None;
+        match evict_for_line(state, line, (&mut planner, is_quick), &mut budget) {
             Outcome::Done => {}
             Outcome::Deferred => is_deferred = true,
-            Outcome::InVain { effort, is_only_behind } => {
+            Outcome::InVain(grounds) => {
                 // A unit that no host matches was cheap to try, and must not hide those behind it.
                 let (view, hosts) = (state.view(), &state.books.hosts);
-                failures +=
-                    usize::from(hosts.ids().any(|host| view.pair(unit.shape(), &hosts[host]).matches().is_ok()));
-                failed.insert(unit);
-                vain_effort += effort;
-                is_unmet |= !is_only_behind;
+                let is_matched = || hosts.ids().any(|host| view.pair(unit.shape(), &hosts[host]).matches().is_ok());
+                if failed.len() < MOST_FAILURES / 2 || is_matched() {
+                    failures += 1;
+                    failed.push(unit);
+                }
+                if let Some(effort) = planner.as_ref().map(Planner::effort) {
+                    vain_effort += effort.runs.get();
+                    was_cut_short |= effort.was_cut_short.get();
+                }
+                is_unmet |= !grounds.is_only_behind();
+                failed_for_share |= grounds.is_only_for_share();
             }
             Outcome::OutOfBudget => return state.note(Change::EvictionsDue(pool)),
         }
     }
     let reclaims = &mut state.agenda.reclaims;
-    reclaims.finish_round(pool, is_unmet, state.now);
+    // A line that sits out a pause has had its search, and borrowers need not wait for it.
+    reclaims.finish_round(pool, is_unmet || is_deferred && was_paused, state.now);
     if is_deferred {
         reclaims.defer(pool);
     }
     if !failed.is_empty() {
         reclaims.note_vain_search(pool, vain_effort, state.books.pools[pool].promised().runs > 0, state.now);
     }
+    if failed_for_share {
+        reclaims.pause(pool, state.now);
+    }
+    // A thorough search must follow, even if nothing changes.
+    if was_cut_short || is_deferred && was_paused {
+        let (timer, again) = (Timer::Reclaim(pool), reclaims.paused_until(pool));
+        state.agenda.timers.set(timer, Some(state.agenda.timers.due(timer).map_or(again, |due| due.min(again))));
+    }
 }
 
-fn evict_for_line(state: &mut State, id: LineId, budget: &mut usize) -> Outcome {
-    let mut planner = Planner::default();
+fn evict_for_line(
+    state: &mut State,
+    id: LineId,
+    (planner, is_quick): (&mut Option<Planner>, bool),
+    budget: &mut usize,
+) -> Outcome {
     while let Some(grounds) = order::grounds(&state.view(), &state.agenda.queue[id]) {
-        let (view, line, is_only_behind) = (state.view(), &state.agenda.queue[id], grounds.is_only_behind());
-        let must_yield = is_only_behind && state.agenda.reclaims.is_another_pressing(line.pool);
-        if must_yield || grounds.valid_from(&view, line.pool) > state.now {
+        let pool = state.agenda.queue[id].pool;
+        let must_yield = grounds.is_only_behind() && state.agenda.reclaims.is_another_pressing(pool);
+        if must_yield || grounds.valid_from(&state.view(), pool) > state.now {
             return Outcome::Deferred;
         }
-        let plan = preempt::pools_to_take_from(&view, line, grounds).and_then(|pools| {
-            preparing::refresh_eligible(state, id);
-            planner.next(&state.view(), &state.agenda.queue[id], grounds, &pools)
+        preparing::refresh_eligible(state, id);
+        let planner = planner.get_or_insert_with(|| {
+            if is_quick && grounds.is_only_for_share() { Planner::quick() } else { Planner::default() }
         });
-        let Some(plan) = plan else { return Outcome::InVain { effort: planner.effort(), is_only_behind } };
+        let Some(plan) = planner.next(&state.view(), &state.agenda.queue[id], grounds) else {
+            return Outcome::InVain(grounds);
+        };
         carry_out(state, id, plan);
         *budget -= 1;
         if *budget == 0 {

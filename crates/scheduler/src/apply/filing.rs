@@ -63,7 +63,11 @@ fn file_units(state: &mut State, id: JobId, unit: &Arc<Unit>, count: u64, cause:
     if count == 0 {
         state.note(Change::LineLeft(pool));
     } else if count > before {
-        state.note(Change::MoreUnitsReady { pool, by_launch: cause == Cause::Launch });
+        // A task that was evicted comes back to a line as well, but that is no new kind of demand.
+        let is_new_line = before == 0
+            && state.books.jobs[id].stored().started.is_none()
+            && state.agenda.queue[line].jobs().len() == 1;
+        state.note(Change::MoreUnitsReady { pool, by_launch: cause == Cause::Launch, is_new_line });
     }
 }
 

@@ -55,9 +55,10 @@ impl Outbox {
         Serial(self.counters.run)
     }
 
-    pub(super) fn new_run(&mut self) -> Serial {
-        self.counters.run += 1;
-        self.last_run()
+    /// Takes this many serial numbers, and gives the first.
+    pub(super) fn new_runs(&mut self, count: u64) -> Serial {
+        self.counters.run += count;
+        Serial(self.counters.run - count + 1)
     }
 
     /// Has the events from now on, but for those of single runs, name who asked for them.

@@ -6,7 +6,7 @@ use super::{daemons, filing, settle, state::State};
 use crate::{
     agenda::Change,
     books::Books,
-    decide::{order, submission::may_have_more_hosts},
+    decide::{backfill, order, submission::may_have_more_hosts},
     ids::ROOT,
     refusal::Refusal,
 };
@@ -24,8 +24,11 @@ pub(super) fn divide(state: &mut State) {
     if state.books.pools.is_undivided() {
         return;
     }
+    for host in backfill::hosts_that_may_open(&state.view()) {
+        state.note(Change::RoomFreed(host));
+    }
     // A pool may have fallen behind another through no change of its own.
-    let firsts = state.agenda.queue.firsts_of_pools();
+    let firsts = state.agenda.queue.firsts_of_pools(|pool| state.agenda.reclaims.is_content(pool));
     let behind: Vec<_> =
         firsts.filter(|line| order::is_behind_in_share(&state.view(), line)).map(|line| line.pool).collect();
     for pool in behind {

@@ -9,7 +9,7 @@ use crate::{
     decide::{
         admission::{self, Outlook},
         backfill::{self, Applicant, Prospects},
-        broken_hosts, now, order, waking,
+        batch, broken_hosts, now, order, waking,
     },
     ids::{HostId, LineId, ROOT},
     terms::Seat,
@@ -116,7 +116,8 @@ fn take_seats(state: &mut State, id: LineId, seats: Vec<Seat>) {
         settle::job_changed(state, task.job);
         hosts::judge(state, host, task.job);
     } else if state.books.brakes.allow_launch(state.now, host) {
-        launch::launch_unit(state, id, seats);
+        let most = batch::size(&state.view(), &state.agenda.queue[id], &seats[0]);
+        launch::launch(state, id, seats, most);
     } else {
         // The room that it waits with may be given back meanwhile.
         state.agenda.queue.forget_announcements();

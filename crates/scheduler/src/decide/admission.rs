@@ -85,7 +85,7 @@ fn held_under(view: &View, pool: PoolId, line: &Line) -> Usage {
         .fold(Usage::default(), |sum, hold| sum + hold.unit().usage)
 }
 
-fn has_caps(pool: &Pool, needs: &Usage) -> bool {
+pub(super) fn has_caps(pool: &Pool, needs: &Usage) -> bool {
     let has_class = needs.protected != Resources::ZERO
         || needs.controllers != Resources::ZERO
         || needs.revocable != Resources::ZERO;

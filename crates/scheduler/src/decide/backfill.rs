@@ -26,6 +26,8 @@ pub(super) const BACKFILL_DEPTH: usize = 1000;
 const MOST_STARVING: usize = 64;
 /// An overdue hold that moves avoids at most this many of the hosts that it was stuck on.
 const MOST_SHUNNED: usize = 64;
+/// A hold with more hosts than this follows changes of entitlement only at its reviews.
+const FEW_HOSTS: usize = 64;
 
 /// A sleeper to hold room for.
 pub(crate) struct Applicant {
@@ -121,6 +123,15 @@ pub(crate) fn shorter_job(view: &View, line: &Line, host: HostId) -> Option<Line
             && cap_on(view, peer, Outlook::Now).is_none()
     });
     peers.min_by_key(|peer| length(peer)).map(|peer| peer.id)
+}
+
+/// The held hosts that lines may have come to be let onto, now that the pools' entitlements have changed.
+pub(crate) fn hosts_that_may_open(view: &View) -> Vec<HostId> {
+    let holds = view.holds.backfill().iter().map(|&hold| &view.holds[hold]);
+    holds
+        .filter(|hold| hold.hosts().len() <= FEW_HOSTS && !order::binds_all_other_pools(view, hold))
+        .flat_map(Hold::hosts)
+        .collect()
 }
 
 /// Whether the host, which has changed, could still give the hold its room there.

@@ -6,7 +6,10 @@ use keirin_model::{
 };
 
 use super::view::View;
-use crate::books::{brakes::Force, engines::Link, runs::Run};
+use crate::{
+    books::{brakes::Force, engines::Link, runs::Run},
+    ids::HostId,
+};
 
 /// A kill can be lost, so it is sent again this long after the run should have ended.
 const KILL_REPEAT: Duration = Duration::seconds(10);
@@ -51,10 +54,16 @@ pub(crate) fn next_due(view: &View, run: &Run) -> Option<(Time, Due)> {
             let check = job().version(record.version).spec.health.as_ref()?;
             Some((unhealthy_for_good(health, check, connected)?, Due::Stop(EndReason::Unhealthy)))
         }),
-        (None, None) => Some((
-            record.placed.max(connected) + view.engines[engine].start_deadline,
-            Due::Stop(EndReason::StartDeadline),
-        )),
+        (None, None) => {
+            start_deadline(view, run.host(), record.placed).map(|at| (at, Due::Stop(EndReason::StartDeadline)))
+        }
     };
     timeout.into_iter().chain(other).min_by_key(|&(at, _)| at)
+}
+
+/// By when a run that was placed on this host at that time must have started.
+pub(crate) fn start_deadline(view: &View, host: HostId, placed: Time) -> Option<Time> {
+    let engine = view.hosts[host].engine();
+    let &Link::Connected { since } = view.engines.link(engine) else { return None };
+    Some(placed.max(since) + view.engines[engine].start_deadline)
 }

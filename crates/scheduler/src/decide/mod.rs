@@ -2,6 +2,7 @@
 
 pub(crate) mod admission;
 pub(crate) mod backfill;
+pub(crate) mod batch;
 pub(crate) mod broken_hosts;
 pub(crate) mod daemons;
 pub(crate) mod deadlines;

@@ -215,7 +215,7 @@ impl<'a> DryRun<'a> {
         let mut planner = Planner::default();
         while self.real.brakes.next_launch().is_some() && !preview.partial {
             let view = self.view();
-            let plan = order::grounds(&view, line).and_then(|grounds| planner.next_from_any(&view, line, grounds));
+            let plan = order::grounds(&view, line).and_then(|grounds| planner.next(&view, line, grounds));
             let Some(Eviction { seats, victims }) = plan else { return };
             if self.seated >= most {
                 preview.partial = true;

@@ -1,5 +1,7 @@
 //! Whether a line's task can be launched on a host now, where some of the room may be held for others.
 
+use keirin_model::{Resources, Time};
+
 use super::{
     forecast::{add_held, expected_end, load_without},
     order,
@@ -7,7 +9,7 @@ use super::{
 };
 use crate::{
     agenda::Line,
-    books::{holds::Hold, hosts::Host},
+    books::{holds::Hold, hosts::Host, runs::Run},
     ids::HostId,
     terms::{Grant, Shape},
 };
@@ -28,6 +30,23 @@ pub(super) fn fit_despite_holds(view: &View, shape: &Shape, host: &Host) -> Opti
     view.pair(shape, host).fit_now()
 }
 
+/// No task that needs more than this fits on the host, if all the holds there are in its way.
+pub(super) fn most_beside_holds(view: &View, id: HostId) -> Resources {
+    let holds = || view.holds.on(id).iter().map(|&hold| &view.holds[hold]);
+    let Some(then) = first_needed(holds()) else { return Resources::MAX };
+    let staying = view.runs_on(id).filter(|run| !is_gone_by(view, run, then)).map(Run::resources);
+    view.hosts[id].usable() - staying.chain(holds().map(|hold| hold.needs_on(id))).sum()
+}
+
+/// When the first of these holds needs its room, if that is known. `None` if there are none.
+fn first_needed<'a>(holds: impl Iterator<Item = &'a Hold>) -> Option<Option<Time>> {
+    holds.map(|hold| hold.start().filter(|_| !hold.is_eviction())).min()
+}
+
+fn is_gone_by(view: &View, run: &Run, then: Option<Time>) -> bool {
+    run.is_stopping() && !run.record().replaced || then.is_some_and(|then| expected_end(view, run) <= then)
+}
+
 /// The holds on the host that the line must leave alone, and that a run of it would outlast.
 pub(super) fn holds_in_the_way<'a>(view: &'a View, line: &'a Line, host: HostId) -> impl Iterator<Item = &'a Hold> {
     let ends_in_time = |hold: &Hold| {
@@ -43,10 +62,8 @@ pub(super) fn holds_in_the_way<'a>(view: &'a View, line: &'a Line, host: HostId)
 /// room is needed, or still fits beside the unit then.
 fn spares_holds(view: &View, line: &Line, shape: &Shape, id: HostId) -> bool {
     let holds: Vec<_> = holds_in_the_way(view, line, id).collect();
-    let Some(then) = holds.iter().map(|hold| hold.start().filter(|_| !hold.is_eviction())).min() else { return true };
-    let mut load = load_without(view, id, |run| {
-        run.is_stopping() && !run.record().replaced || then.is_some_and(|then| expected_end(view, run) <= then)
-    });
+    let Some(then) = first_needed(holds.iter().copied()) else { return true };
+    let mut load = load_without(view, id, |run| is_gone_by(view, run, then));
     for hold in holds {
         add_held(&mut load, hold, id);
     }

@@ -12,16 +12,24 @@ const MOST_COMPARED: usize = 16;
 pub(crate) fn first_sleeper_for<'a>(view: &View<'a>, id: HostId) -> Option<&'a Line> {
     let (queue, host) = (&view.agenda.queue, view.hosts.get(id));
     let (room, gain) = (host.room()?, view.agenda.gains.latest_of(id));
-    let fits = |(unit, _): &(&Unit, _)| unit.shapes().any(|shape| room::fit_despite_holds(view, shape, host).is_some());
-    let could_use =
-        |line: &&Line| line.has_yet_to_see(gain) && line.unit.least.fits(&room) && room::fits(view, line, id);
+    let fits = |(unit, _): &(&Unit, _)| {
+        unit.shapes().any(|shape| shape.needs_only_room() || room::fit_despite_holds(view, shape, host).is_some())
+    };
+    let beside_holds = room::most_beside_holds(view, id);
+    let could_use = |line: &&Line| {
+        let gets_past_holds = || {
+            line.unit.least.fits(&beside_holds)
+                || room::holds_in_the_way(view, line, id).count() < view.holds.on(id).len()
+        };
+        line.has_yet_to_see(gain) && line.unit.least.fits(&room) && gets_past_holds() && room::fits(view, line, id)
+    };
     let mut most = MOST_COMPARED;
     loop {
         let that_fit = queue.sleepers().within(host, room).filter(fits).flat_map(|(_, lines)| lines);
-        let few: Vec<_> = that_fit.take(most + 1).map(|&line| &queue[line]).collect();
+        let mut few = Vec::with_capacity(most + 1);
+        few.extend(that_fit.take(most + 1).map(|&line| &queue[line]));
         if few.len() <= most {
-            let earlier = |one, other| if order::goes_before(view.pools, one, other) { one } else { other };
-            return few.into_iter().filter(could_use).reduce(earlier);
+            return order::first_of(view.pools, few.into_iter().filter(could_use));
         }
         let holds = view.holds.on(id);
         let holders = holds.iter().map(|&hold| view.holder(&view.holds[hold])).filter(|line| line.state.is_asleep());

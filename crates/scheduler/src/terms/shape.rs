@@ -85,6 +85,19 @@ impl Shape {
             .chain(self.spread())
     }
 
+    /// Whether nothing but CPU, memory and disk bears on where it fits, and on where it would rather go.
+    pub(crate) fn needs_only_room(&self) -> bool {
+        self.placements.is_empty() && self.ports.is_empty() && self.needs.gpu == 0
+    }
+
+    /// Whether one such task on a host makes no difference to the next, but for the room that it takes.
+    pub(crate) fn ignores_neighbours(&self) -> bool {
+        let is_about_hosts = |placement: &Arc<Placement>| {
+            placement.with.is_empty() && placement.apart_from.is_empty() && placement.any_of.is_empty()
+        };
+        self.job.is_none() && self.ports.is_empty() && self.placements.iter().all(is_about_hosts)
+    }
+
     pub(crate) fn spreads_over_hosts(&self) -> bool {
         self.placements.iter().find_map(|placement| placement.strategy) == Some(Strategy::Spread)
     }

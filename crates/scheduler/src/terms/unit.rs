@@ -93,6 +93,19 @@ impl Unit {
         self.members.iter().map(|(shape, _)| &**shape)
     }
 
+    /// Whether it is `other`, or a task that differs from it only in needing more of the same resources.
+    pub(crate) fn is_at_least(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.shape(), other.shape());
+        let is_larger = || {
+            theirs.needs.fits(&ours.needs)
+                && ours.needs.present().eq(theirs.needs.present())
+                && (&ours.placements, &ours.ports, ours.class) == (&theirs.placements, &theirs.ports, theirs.class)
+                && (ours.features, ours.job, ours.host, ours.new_disk)
+                    == (theirs.features, theirs.job, theirs.host, theirs.new_disk)
+        };
+        if self.is_gang || other.is_gang { self == other } else { is_larger() }
+    }
+
     pub(crate) fn size(&self) -> u32 {
         self.members.iter().map(|&(_, count)| count).sum()
     }

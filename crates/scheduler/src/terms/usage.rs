@@ -40,6 +40,8 @@ pub(crate) struct Charge {
     pub(crate) class: Class,
     pub(crate) priority: i32,
     pub(crate) kind: JobKind,
+    /// If it is evicted, so is the rest of its gang.
+    pub(crate) is_in_gang: bool,
 }
 
 impl Charge {

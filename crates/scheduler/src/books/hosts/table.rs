@@ -290,11 +290,19 @@ impl Hosts {
         self.update(id, |host| host.kept_disk = host.kept_disk.saturating_sub(bytes));
     }
 
-    /// Books a run that is being launched.
-    pub(crate) fn launch(&mut self, id: HostId, serial: Serial, job: &Arc<JobDefinition>, grant: &Grant) {
+    /// Books runs that are being launched, each with this grant.
+    pub(crate) fn launch(
+        &mut self,
+        id: HostId,
+        runs: impl Iterator<Item = Serial>,
+        job: &Arc<JobDefinition>,
+        grant: &Grant,
+    ) {
         self.refile(id, |host| {
-            host.add_run(serial, Some(job), grant);
-            host.spend(serial, grant);
+            for serial in runs {
+                host.add_run(serial, Some(job), grant);
+                host.spend(serial, grant);
+            }
         });
     }
 

@@ -171,7 +171,13 @@ impl Job {
         } else {
             self.unit_of(index).shape().class
         };
-        Charge { pool: self.pool, class, priority: spec.priority, kind: spec.kind }
+        Charge {
+            pool: self.pool,
+            class,
+            priority: spec.priority,
+            kind: spec.kind,
+            is_in_gang: index < spec.gang_size(),
+        }
     }
 
     pub(crate) fn version(&self, version: u32) -> &Arc<JobDefinition> {

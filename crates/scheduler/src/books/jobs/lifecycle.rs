@@ -21,8 +21,11 @@ const LONGEST_INTERVAL: Duration = Duration::minutes(1);
 type Whereabouts<'a> = (&'a BTreeMap<String, String>, u64);
 
 impl Job {
-    pub(crate) fn place_task(&mut self, index: u32, status: TaskStatus) {
-        self.tasks.change(index, |task| *task = status);
+    /// Has pending tasks that are alike start another attempt from this status, and gives its number.
+    pub(crate) fn place_tasks(&mut self, tasks: Range<u32>, from: TaskStatus) -> u32 {
+        let status =
+            TaskStatus { state: TaskState::Starting, attempts: from.attempts + 1, not_before: Time(0), ..from };
+        self.tasks.change_alike(tasks, |task| *task = status).attempts
     }
 
     pub(crate) fn attach_run(&mut self, index: u32, serial: Serial, (labels, relabellings): Whereabouts) {

@@ -127,19 +127,28 @@ impl Tasks {
         })
     }
 
+    /// The first of these tasks, and those after it that have the same status.
+    pub(super) fn alike_from(&self, among: Range<u32>) -> TaskRange {
+        let next = (among.len() > 1).then(|| self.statuses.range(among.start + 1..among.end).next()).flatten();
+        (among.start..next.map_or(among.end.min(self.extent), |(&first, _)| first), self.status(among.start))
+    }
+
     /// Changes one task, and returns what it has become.
     pub(super) fn change(&mut self, index: u32, change: impl FnOnce(&mut TaskStatus)) -> TaskStatus {
-        // One descent finds it and both of its neighbours.
-        let mut nearby = self.statuses.range(..=index + 1).rev().map(|(&first, &status)| (first, status)).peekable();
-        let after = nearby.next_if(|&(first, _)| first > index);
-        let (first, old) = nearby.next().filter(|_| index < self.extent).expect("only a job's own tasks are changed");
-        let (before, mut new) = (if first < index { Some(old) } else { nearby.next().map(|(_, status)| status) }, old);
+        self.change_alike(index..index + 1, change)
+    }
+
+    /// The same for consecutive tasks that have one status.
+    pub(super) fn change_alike(&mut self, tasks: Range<u32>, change: impl FnOnce(&mut TaskStatus)) -> TaskStatus {
+        // One descent finds them and both of their neighbours.
+        let mut nearby = self.statuses.range(..=tasks.end).rev().map(|(&first, &status)| (first, status)).peekable();
+        let next = nearby.next_if(|&(first, _)| first == tasks.end).map(|(_, status)| status);
+        let own = nearby.next().filter(|&(first, _)| first <= tasks.start && tasks.end <= self.extent);
+        let (first, old) = own.expect("only a job's own tasks are changed, and together only if they are alike");
+        let before = if first < tasks.start { Some(old) } else { nearby.next().map(|(_, status)| status) };
+        let (after, mut new) = ((tasks.end < self.extent).then(|| next.unwrap_or(old)), old);
         change(&mut new);
-        self.put(
-            index..index + 1,
-            [before, Some(old), (index + 1 < self.extent).then(|| after.map_or(old, |(_, status)| status))],
-            new,
-        );
+        self.put(tasks, [before, Some(old), after], new);
         new
     }
 
@@ -181,6 +190,10 @@ impl Tasks {
             }
             (true, false) => {
                 self.ready.remove(range.clone());
+                if self.ready.is_empty() {
+                    // An emptied set keeps its memory.
+                    self.ready = RangeSet::new();
+                }
                 self.ready_count -= range.len() as u64;
             }
             _ => {}

@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, ops::Range, sync::Arc};
 
-use keirin_model::{TaskState, engine::EngineInfo, record::TaskStatus};
+use keirin_model::{
+    engine::EngineInfo,
+    record::{TaskRange, TaskStatus},
+};
 
 use super::{job::Job, tasks::is_ready};
 use crate::terms::{Demand, Rank, Unit, part_of};
@@ -75,15 +78,25 @@ impl Job {
         pending.flat_map(|(tasks, _)| tasks).take(unit.size() as usize).collect()
     }
 
-    /// The status that these tasks get when they are placed. A gang's tasks count attempts and spend retries together.
-    pub(crate) fn status_at_launch(&self, tasks: &[u32]) -> TaskStatus {
+    /// The first of those and up to `most - 1` after it that have the same status, with that status.
+    pub(crate) fn next_alike(&self, unit: &Arc<Unit>, most: u32) -> TaskRange {
+        let first = match &self.service {
+            Some(service) => service.ready[unit].first().copied(),
+            None => self.tasks.first_ready(),
+        };
+        let first = first.expect("a job is in a line only with a task that is ready");
+        self.tasks.alike_from(first..first.saturating_add(most))
+    }
+
+    /// The status from which these tasks of a gang start. They count attempts and spend retries together.
+    pub(crate) fn gang_status(&self, tasks: &[u32]) -> TaskStatus {
         let mut most = TaskStatus::new(0);
         for task in tasks.iter().map(|&index| self.tasks.status(index)) {
             most.attempts = most.attempts.max(task.attempts);
             most.failures = most.failures.max(task.failures);
             most.version = most.version.max(task.version);
         }
-        TaskStatus { state: TaskState::Starting, attempts: most.attempts + 1, ..most }
+        most
     }
 
     pub(crate) fn counted_demand(&self) -> &Demand {

@@ -15,6 +15,8 @@ use crate::ids::{PoolId, ROOT};
 const FEW_POOLS: usize = 16;
 /// In a larger one they lag by at most this, which is too short for users to see.
 const LONGEST_STALE: Duration = Duration(100);
+/// Levels that only launches have changed may lag by this much there. They only start waits that take minutes.
+const LONGEST_STALE_LEVELS: Duration = Duration::seconds(10);
 
 /// What a new division has changed.
 pub(crate) struct Redivision {
@@ -99,7 +101,9 @@ impl Division {
         match self.changes {
             _ if is_resized && pools <= FEW_POOLS => Some(NOW),
             // A launch changes no entitlement, but it does raise its pool's level.
-            0 if !is_resized => (!self.stale.is_empty() && !is_undivided).then_some(soon),
+            0 if !is_resized && (self.stale.is_empty() || is_undivided) => None,
+            0 if !is_resized && pools > FEW_POOLS => Some(self.divided_at + LONGEST_STALE_LEVELS),
+            0 if !is_resized => Some(soon),
             // A large tree waits for several changes to each pool, so a change costs the same in any tree.
             changes if changes >= (pools / FEW_POOLS).pow(2).min(4 * pools) => Some(NOW),
             _ => Some(soon),

@@ -11,7 +11,11 @@ pub(super) struct Claimant {
 }
 
 pub(super) fn part(amount: u64, of: u64, whole: u128) -> u64 {
-    (u128::from(amount) * u128::from(of) / whole) as u64
+    match amount.checked_mul(of).zip(u64::try_from(whole).ok()) {
+        // Dividing in 64 bits is several times quicker.
+        Some((product, whole)) => product / whole,
+        None => (u128::from(amount) * u128::from(of) / whole) as u64,
+    }
 }
 
 /// Gives each its floor and a share of the rest, and leaves the outcome in `floor`.

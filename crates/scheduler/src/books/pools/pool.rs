@@ -17,6 +17,8 @@ pub(crate) struct Pool {
     pub(super) children: Vec<PoolId>,
     pub(super) reservation: Resources,
     pub(super) limit: Resources,
+    /// It or a pool above it reserves something.
+    pub(super) is_under_reservation: bool,
     /// Its own and its ancestors', from it upwards.
     pub(super) placements: Vec<Arc<Placement>>,
 
@@ -48,6 +50,7 @@ impl Pool {
             children: Vec::new(),
             reservation: Resources::ZERO,
             limit: Resources::MAX,
+            is_under_reservation: false,
             placements: Vec::new(),
             usage: Usage::default(),
             leaving: Usage::default(),
@@ -120,6 +123,15 @@ impl Pool {
 
     pub(crate) fn preemptions(&self) -> u64 {
         self.preemptions
+    }
+
+    pub(crate) fn is_under_reservation(&self) -> bool {
+        self.is_under_reservation
+    }
+
+    /// Whether its work could have no other case for evictions than its share.
+    pub(crate) fn has_only_its_share(&self) -> bool {
+        !self.is_under_reservation && !self.spec.preempt_lower && self.usage.revocable == Resources::ZERO
     }
 
     /// What others must leave unused for it and the pools below it.

@@ -58,8 +58,8 @@ struct Family {
 }
 
 impl Family {
-    fn add(&mut self, child: &Holding) {
-        for resource in 0..Resource::ALL.len() {
+    fn add(&mut self, child: &Holding, resources: &[usize]) {
+        for &resource in resources {
             self.within_reservations[resource] += child.held[resource].min(child.reserved[resource]);
             self.excess[resource] += child.excess(resource);
             self.highest[resource] = self.highest[resource].max(child.excess(resource) / child.weights[resource]);
@@ -74,6 +74,16 @@ impl Family {
             self.excess[resource] / self.highest[resource]
         } else {
             self.weights_with_work[resource].max(LEAST_WEIGHT)
+        }
+    }
+
+    /// The scale of a child with a weight of one, under a parent with this scale. What the parent reserves, and its
+    /// children's own reservations leave, is theirs by weight.
+    fn scale_of_one(&self, parent: &Scale) -> Scale {
+        let unclaimed = |resource: usize| (parent.floor[resource] - self.within_reservations[resource]).max(0.0);
+        Scale {
+            floor: std::array::from_fn(|resource| unclaimed(resource) / self.weight(resource)),
+            step: std::array::from_fn(|resource| parent.step[resource] / self.weight(resource)),
         }
     }
 }
@@ -108,37 +118,36 @@ impl Shares {
 
     /// Gives the pools whose scales have changed.
     pub(super) fn rescale(&mut self, capacity: Resources) -> Vec<PoolId> {
+        // Nobody holds what the cluster has none of.
+        let resources: Vec<_> = capacity.present().map(|resource| resource as usize).collect();
         let parents = self.holdings.iter().filter_map(|holding| holding.parent).max().unwrap_or(ROOT);
         let mut families = vec![Family::default(); parents.index() + 1];
         for holding in &self.holdings {
             if let Some(parent) = holding.parent.filter(|&parent| parent != ROOT) {
-                families[parent.index()].add(holding);
+                families[parent.index()].add(holding, &resources);
             }
         }
-        let (capacity, mut changed) = (amounts(capacity), Vec::new());
+        let (capacity, mut changed) = (amounts(capacity), Vec::with_capacity(self.holdings.len()));
+        // For each parent: the scale of a child with a weight of one and no reservation.
+        let mut per_weight = vec![None; families.len()];
+        per_weight[ROOT.index()] = Some(Scale { step: capacity, ..Scale::default() });
         self.highest = [f64::MIN; _];
         // A pool's id is higher than its parent's, so the parent's scale is ready first.
         for (id, holding) in self.holdings.iter().enumerate() {
-            let Some(parent) = holding.parent else { continue };
-            let (above, family) = (self.scales[parent.index()], &families[parent.index()]);
-            let mut scale = Scale { floor: holding.reserved, ..Scale::default() };
-            for (resource, &weight) in holding.weights.iter().enumerate() {
-                if parent == ROOT {
-                    scale.step[resource] = capacity[resource].max(1.0) * weight;
-                } else {
-                    // What the parent reserves, and its children's own reservations leave, is theirs by weight.
-                    let part = weight / family.weight(resource);
-                    scale.floor[resource] +=
-                        part * (above.floor[resource] - family.within_reservations[resource]).max(0.0);
-                    scale.step[resource] = part * above.step[resource];
-                }
+            let Some(parent) = holding.parent.map(PoolId::index) else { continue };
+            let unit = per_weight[parent].get_or_insert_with(|| families[parent].scale_of_one(&self.scales[parent]));
+            let (scale, mut has_changed) = (&mut self.scales[id], false);
+            for &resource in &resources {
+                let floor = holding.reserved[resource] + holding.weights[resource] * unit.floor[resource];
+                let step = holding.weights[resource] * unit.step[resource];
+                has_changed |= (floor, step) != (scale.floor[resource], scale.step[resource]);
+                (scale.floor[resource], scale.step[resource]) = (floor, step);
                 if holding.has_evictable_runs {
-                    let level = (holding.held[resource] - scale.floor[resource]) / scale.step[resource];
-                    self.highest[resource] = self.highest[resource].max(level);
+                    self.highest[resource] = self.highest[resource].max((holding.held[resource] - floor) / step);
                 }
             }
-            if std::mem::replace(&mut self.scales[id], scale) != scale {
-                changed.push(PoolId(id as u32));
+            if has_changed {
+                changed.push(PoolId::at(id));
             }
         }
         changed

@@ -23,6 +23,7 @@ pub(crate) struct Pools {
     by_path: Arc<BTreeMap<PoolPath, PoolId>>,
     /// Whether any pool keeps its reservation unused.
     has_static: bool,
+    has_reservations: bool,
     division: Division,
 }
 
@@ -32,6 +33,7 @@ impl Pools {
             all: vec![Pool::new(PoolSpec::new(PoolPath::root()), None)],
             by_path: Arc::new(BTreeMap::from([(PoolPath::root(), ROOT)])),
             has_static: false,
+            has_reservations: false,
             division: Division::default(),
         };
         pools.adopt(&PoolTree::new(std::iter::once(PoolSpec::new(PoolPath::default())).chain(stored)));
@@ -76,6 +78,11 @@ impl Pools {
         self.lineage(pool).find(|&above| above <= ancestor) == Some(ancestor)
     }
 
+    /// Whether any pool of a divided cluster reserves anything.
+    pub(crate) fn has_reservations(&self) -> bool {
+        self.has_reservations
+    }
+
     pub(crate) fn shares(&self) -> &Shares {
         self.division.shares()
     }
@@ -93,7 +100,9 @@ impl Pools {
             }
             let own = (!spec.placement.is_empty()).then(|| Arc::new(spec.placement.clone()));
             let placements: Vec<_> = own.into_iter().chain(self[parent].placements.iter().cloned()).collect();
+            let is_under_reservation = self[parent].is_under_reservation || reservation != Resources::ZERO;
             let pool = &mut self.all[id.index()];
+            pool.is_under_reservation = is_under_reservation;
             if pool.placements != placements {
                 pool.placements = placements;
                 with_new_placements.push(id);
@@ -103,6 +112,7 @@ impl Pools {
             pool.limit = spec.limit.or(Resources::MAX);
         }
         self.has_static = tree.pools().any(|(spec, _)| spec.is_static);
+        self.has_reservations = tree.pools().skip(1).any(|(_, reservation)| reservation != Resources::ZERO);
         self.recount_kept();
         self.division.start_afresh(&self.all);
         with_new_placements

@@ -32,8 +32,9 @@ impl Run {
         charge: Charge,
         timeout: Option<Duration>,
         waited_its_turn: bool,
+        deadline: Option<Time>,
     ) -> Self {
-        Self { waited_its_turn, is_reconciled: true, ..Self::restored(record, host, Some(charge), timeout) }
+        Self { waited_its_turn, deadline, is_reconciled: true, ..Self::restored(record, host, Some(charge), timeout) }
     }
 
     pub(crate) fn restored(record: RunRecord, host: HostId, charge: Option<Charge>, timeout: Option<Duration>) -> Self {
@@ -82,6 +83,10 @@ impl Run {
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.record.stop.is_some()
+    }
+
+    pub(crate) fn is_in_gang(&self) -> bool {
+        self.charge.is_some_and(|charge| charge.is_in_gang)
     }
 
     /// A run on a silent host is not about to go, whatever it was told.

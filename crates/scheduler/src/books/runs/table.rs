@@ -28,6 +28,19 @@ struct Candidates {
     /// Those of batch jobs, and then those of services.
     all: [Evictable; 2],
     with_gpus: [Evictable; 2],
+    /// In order: each size that they have, and how many have it.
+    sizes: Vec<(Resources, u32)>,
+}
+
+impl Candidates {
+    fn count_size(&mut self, size: Resources, is_in: bool) {
+        match self.sizes.binary_search_by_key(&size, |&(other, _)| other) {
+            Ok(at) if is_in => self.sizes[at].1 += 1,
+            Ok(at) if self.sizes[at].1 > 1 => self.sizes[at].1 -= 1,
+            Ok(at) => _ = self.sizes.remove(at),
+            Err(at) => self.sizes.insert(at, (size, 1)),
+        }
+    }
 }
 
 /// What follows from the runs.
@@ -62,6 +75,7 @@ impl Summary {
             self.candidates.resize_with(charge.pool.index() + 1, Candidates::default);
         }
         let (pool, kind) = (&mut self.candidates[charge.pool.index()], usize::from(charge.kind == JobKind::Service));
+        pool.count_size(run.record.resources, is_in);
         pool.all[kind].set(charge.priority, run.serial(), is_in);
         if run.record.resources.gpu > 0 {
             pool.with_gpus[kind].set(charge.priority, run.serial(), is_in);
@@ -122,13 +136,18 @@ impl Runs {
         sets.into_iter().flat_map(move |sets| sets[usize::from(of_services)].iter()).map(|serial| &self[serial])
     }
 
+    /// Each size among the pool's runs that may be evicted, the smallest first.
+    pub(crate) fn evictable_sizes(&self, pool: PoolId) -> impl Iterator<Item = Resources> {
+        self.summary.candidates.get(pool.index()).into_iter().flat_map(|pool| &pool.sizes).map(|&(size, _)| size)
+    }
+
     /// Among the pool's runs that may be evicted, if it has any.
     pub(crate) fn lowest_priority(&self, pool: PoolId) -> Option<i32> {
         self.summary.candidates.get(pool.index())?.all.iter().filter_map(Evictable::lowest_priority).min()
     }
 
     pub(crate) fn has_evictable(&self, pool: PoolId) -> bool {
-        self.lowest_priority(pool).is_some()
+        self.summary.candidates.get(pool.index()).is_some_and(|pool| !pool.sizes.is_empty())
     }
 
     pub(crate) fn insert(&mut self, run: Run) {

@@ -98,7 +98,7 @@ pub(super) fn preemption_reason(view: &View, line: &Line) -> Option<Reason> {
     let figures =
         format!("{} holds {} and is entitled to {}", pool.path(), only(pool.usage().all), only(pool.entitlement()));
     let grounds = order::grounds(view, line);
-    let plan = grounds.and_then(|grounds| Planner::default().next_from_any(view, line, grounds));
+    let plan = grounds.and_then(|grounds| Planner::default().next(view, line, grounds));
     let Some(grounds) = grounds.filter(|grounds| !grounds.is_only_behind() || plan.is_some()) else {
         let others_hold =
             view.pools[ROOT].usage().runs > pool.usage().runs && cap_on(view, line, Outlook::Now).is_none();

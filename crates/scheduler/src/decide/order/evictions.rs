@@ -13,12 +13,15 @@ use crate::{
     books::runs::Run,
     decide::view::View,
     ids::{HoldId, PoolId, ROOT, Serial},
-    terms::{Charge, Claim, Level},
+    terms::{Claim, Level},
 };
 
 /// Since the last input, no more preemptors are evicted in turn than this many for each live run. Evening out ends by
 /// itself long before; this is what makes sure.
 const MOST_ROUNDS: usize = 4;
+/// For a mere share, nothing is taken from a pool that is ahead by less than one part in this many of what it holds. The
+/// work that would be lost is worth more than that, and the queue makes up for it as runs end.
+const TOLERANCE: u64 = 200;
 
 /// A line's case for evictions.
 #[derive(Clone, Copy)]
@@ -49,11 +52,17 @@ impl Grounds {
     /// From when on runs may be evicted on these grounds.
     pub(crate) fn valid_from(&self, view: &View, pool: PoolId) -> Time {
         let reclaims = &view.agenda.reclaims;
-        if self.is_only_behind() {
+        let from = if self.is_only_behind() {
             reclaims.evening_out_from(pool, view.now)
         } else {
             reclaims.evictions_from(pool, view.now)
-        }
+        };
+        if self.is_only_for_share() { from.max(reclaims.paused_until(pool)) } else { from }
+    }
+
+    /// Whether its only case is its pool's share, by entitlement or by level.
+    pub(crate) fn is_only_for_share(&self) -> bool {
+        !(self.reserved_by.is_some() || self.outranks || self.displaces_revocable)
     }
 }
 
@@ -64,18 +73,24 @@ pub(crate) fn grounds(view: &View, line: &Line) -> Option<Grounds> {
         return None;
     }
     let (pool, needs, is_undivided) = (&view.pools[line.pool], line.unit.usage.all, view.pools.is_undivided());
-    let held = view.usage_soon(line.pool);
+    let held = view.held_soon(line.pool);
+    let has_revocable = pool.usage().revocable != Resources::ZERO || pool.promised().revocable != Resources::ZERO;
+    let revocable = if has_revocable { view.usage_soon(line.pool).revocable } else { Resources::ZERO };
     let has_room =
         |&above: &PoolId| above != ROOT && is_reserved(&view.pools[above], view.held_soon(above) + needs, needs);
     let grounds = Grounds {
-        claim: if is_undivided { Claim::Borrowing } else { claim(pool, held.all, needs) },
-        reserved_by: view.pools.lineage(line.pool).find(has_room).filter(|_| !is_undivided),
+        claim: if is_undivided { Claim::Borrowing } else { claim(pool, held, needs) },
+        reserved_by: view
+            .pools
+            .lineage(line.pool)
+            .take_while(|_| pool.is_under_reservation() && !is_undivided)
+            .find(has_room),
         outranks: pool.spec().preempt_lower
             && view.runs.lowest_priority(line.pool).is_some_and(|lowest| lowest < line.first().priority.0),
-        displaces_revocable: held.revocable != Resources::ZERO
+        displaces_revocable: revocable != Resources::ZERO
             && line.unit.usage.revocable == Resources::ZERO
-            && claim(pool, held.all - held.revocable, needs) <= Claim::Entitled,
-        level: is_behind_in_share(view, line).then(|| view.pools.shares().level(line.pool, held.all + needs, needs)),
+            && claim(pool, held - revocable, needs) <= Claim::Entitled,
+        level: is_behind_in_share(view, line).then(|| view.pools.shares().level(line.pool, held + needs, needs)),
     };
     (grounds.level.is_some() || !grounds.is_only_behind()).then_some(grounds)
 }
@@ -96,24 +111,53 @@ pub(crate) fn is_behind_in_share(view: &View, line: &Line) -> bool {
         && shares.level(line.pool, view.held_soon(line.pool) + needs, needs) < shares.highest(needs)
 }
 
-/// The pools that may have runs to evict for this line: those over their entitlement first, then by level, and its own
-/// last.
-pub(crate) fn victim_pools(view: &View, line: &Line, grounds: Grounds) -> Vec<PoolId> {
-    let (needs, mut found) = (line.unit.usage.all, Vec::new());
+/// The pools that may have runs to evict for a line.
+pub(crate) struct VictimPools {
+    /// Those over their entitlement first, then by level, and the line's own last.
+    in_order: Vec<PoolId>,
+    /// By pool: whether it is one of them.
+    members: Vec<bool>,
+    lowest_priority: i32,
+}
+
+impl VictimPools {
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = PoolId> + Clone {
+        self.in_order.iter().copied()
+    }
+
+    pub(crate) fn has(&self, pool: PoolId) -> bool {
+        self.members.get(pool.index()) == Some(&true)
+    }
+
+    /// Among the runs of the first few of them.
+    pub(crate) fn lowest_priority(&self) -> i32 {
+        self.lowest_priority
+    }
+}
+
+pub(crate) fn victim_pools(view: &View, line: &Line, grounds: Grounds) -> VictimPools {
+    const FIRST_FEW: usize = 8;
+    let (needs, mut found) = (line.unit.usage.all, Vec::with_capacity(64));
     for (id, pool) in view.pools.iter().filter(|&(id, _)| id != line.pool && view.runs.has_evictable(id)) {
-        let held = view.held_to_stay(id);
-        let is_over = (held - pool.entitlement()).least(needs) != Resources::ZERO;
-        let level = view.pools.shares().level(id, held, needs);
+        let (held, shares) = (view.held_to_stay(id), view.pools.shares());
+        let is_over = |held: Resources| (held - pool.entitlement()).least(needs) != Resources::ZERO;
+        let at_least = Resources::from_fn(|resource| held[resource] - held[resource] / TOLERANCE);
         if grounds.reserved_by.is_some()
-            || grounds.claim <= Claim::Entitled && is_over
-            || grounds.level.is_some_and(|ours| ours < level)
+            || grounds.claim <= Claim::Entitled && is_over(at_least)
+            || grounds.level.is_some_and(|ours| ours < shares.level(id, at_least, needs))
         {
-            found.push((Reverse((is_over, level)), id));
+            found.push((Reverse((is_over(held), shares.level(id, held, needs))), id));
         }
     }
     found.sort_unstable();
     let own = (grounds.outranks || grounds.displaces_revocable).then_some(line.pool);
-    found.into_iter().map(|(_, id)| id).chain(own).collect()
+    let in_order: Vec<_> = found.into_iter().map(|(_, id)| id).chain(own).collect();
+    let mut members = vec![false; in_order.iter().max().map_or(0, |last| last.index() + 1)];
+    for pool in &in_order {
+        members[pool.index()] = true;
+    }
+    let priorities = in_order.iter().take(FIRST_FEW).filter_map(|&pool| view.runs.lowest_priority(pool));
+    VictimPools { lowest_priority: priorities.min().unwrap_or(0), in_order, members }
 }
 
 /// What it costs to evict a run. The run to evict first sorts first, and the fields are compared in this order.
@@ -142,29 +186,39 @@ pub(crate) struct Spent {
 }
 
 /// A run, and the rest of its gang: all that is lost if it is evicted.
-pub(crate) fn casualties<'a>(view: &View<'a>, run: &Run) -> impl Iterator<Item = &'a Run> + use<'a> {
-    let (task, runs) = (run.task(), view.runs);
-    let job = view.job(task.job);
-    let gang = job.spec().gang_size();
-    let tasks = if task.index < gang { 0..gang } else { task.index..task.index + 1 };
-    job.runs_among(tasks).map(move |(_, serial)| &runs[serial]).filter(|run| !run.is_stopping())
+pub(crate) fn casualties<'a>(view: &View<'a>, run: &'a Run) -> impl Iterator<Item = &'a Run> + use<'a> {
+    let runs = view.runs;
+    let job = run.is_in_gang().then(|| view.job(run.task().job));
+    let gang =
+        job.into_iter().flat_map(|job| job.runs_among(0..job.spec().gang_size())).map(move |(_, serial)| &runs[serial]);
+    gang.chain(job.is_none().then_some(run)).filter(|run| !run.is_stopping())
 }
 
 pub(crate) fn may_evict(view: &View, run: &Run, line: &Line, grounds: Grounds) -> bool {
     cost_of_evicting(view, run, line, grounds, Spent::default()).is_some()
 }
 
+/// False if no run of this size in this pool may be evicted for the line. It spares looking at each of them.
+pub(crate) fn may_lose(view: &View, pool: PoolId, size: Resources, line: &Line, grounds: Grounds) -> bool {
+    pool == line.pool || Case::new(view, (line, grounds), pool, size, None, Resources::ZERO).is_fair(false)
+}
+
 /// `None` if the run may not be evicted for this line.
 pub(crate) fn cost_of_evicting(view: &View, run: &Run, line: &Line, grounds: Grounds, spent: Spent) -> Option<Cost> {
     let is_gone = view.trial.is_some_and(|trial| trial.evicted.has(run.serial()));
     let charge = run.charge().filter(|charge| charge.is_evictable() && !run.is_stopping() && !is_gone)?;
-    let (needs, held) = (line.unit.usage.all, view.held_to_stay(charge.pool) - spent.of_its_pool);
-    let borrowed = (held - view.pools[charge.pool].entitlement()).least(needs).least(run.resources());
-    let case = Case { view, run, charge, line, grounds, spent: spent.of_its_pool, held, borrowed };
-    if !case.is_fair() {
+    let case = Case::new(view, (line, grounds), charge.pool, run.resources(), Some(run), spent.of_its_pool);
+    let (is_own, is_entitled) = (charge.pool == line.pool, case.borrowed == Resources::ZERO);
+    let is_preemptor = || view.agenda.reclaims.is_preemptor(run.serial());
+    let is_fair = if is_own {
+        let is_outranked = grounds.outranks && charge.priority < line.first().priority.0;
+        (is_outranked || grounds.displaces_revocable && charge.class.is_revocable) && !is_preemptor()
+    } else {
+        case.is_fair(is_preemptor())
+    };
+    if !is_fair {
         return None;
     }
-    let (is_own, is_entitled) = (charge.pool == line.pool, borrowed == Resources::ZERO);
     let is_service = charge.kind == JobKind::Service;
     let breaks_budget = is_service && breaks_budget(view, run, spent.runs_of_its_job);
     // That is the last resort, and only for taking back what its pool has borrowed.
@@ -176,9 +230,20 @@ pub(crate) fn cost_of_evicting(view: &View, run: &Run, line: &Line, grounds: Gro
         is_entitled,
         priority: charge.priority,
         runs: 1,
-        level: Reverse(view.pools.shares().level(charge.pool, held, needs)),
+        level: Reverse(view.pools.shares().level(charge.pool, case.held, line.unit.usage.all)),
         serial: Reverse(run.serial()),
     })
+}
+
+/// Whether two runs cost the same to evict, but for their age.
+pub(crate) fn are_alike(view: &View, one: &Run, other: &Run) -> bool {
+    let traits = |run: &Run| {
+        let charge = run.charge().filter(|charge| charge.kind == JobKind::Batch && !run.is_stopping())?;
+        Some((charge.class, charge.is_in_gang, run.waited_its_turn(), view.agenda.reclaims.is_preemptor(run.serial())))
+    };
+    one.task().job == other.task().job
+        && one.resources() == other.resources()
+        && traits(one).is_some_and(|ours| traits(other) == Some(ours))
 }
 
 fn breaks_budget(view: &View, run: &Run, others: usize) -> bool {
@@ -188,13 +253,15 @@ fn breaks_budget(view: &View, run: &Run, others: usize) -> bool {
     job.available_since(run.record()).is_some() && !job.can_spare(1 + doomed + others)
 }
 
-/// One line against one run.
+/// One line against one run of another pool.
 struct Case<'a> {
     view: &'a View<'a>,
-    run: &'a Run,
-    charge: Charge,
     line: &'a Line,
     grounds: Grounds,
+    pool: PoolId,
+    size: Resources,
+    /// `None` for the run of this size that would be easiest to evict: in no gang, and started without a wait.
+    run: Option<&'a Run>,
     /// What is to be taken from the run's pool beside it.
     spent: Resources,
     /// What the run's pool holds after that.
@@ -203,15 +270,23 @@ struct Case<'a> {
     borrowed: Resources,
 }
 
-impl Case<'_> {
-    fn is_fair(&self) -> bool {
-        let Self { view, charge, line, grounds, .. } = *self;
-        let is_preemptor = view.agenda.reclaims.is_preemptor(self.run.serial());
-        if charge.pool == line.pool {
-            let is_outranked = grounds.outranks && charge.priority < line.first().priority.0;
-            return !is_preemptor && (is_outranked || grounds.displaces_revocable && charge.class.is_revocable);
-        }
-        let is_owed = || match grounds.reserved_by.filter(|&owner| !view.pools.is_within(charge.pool, owner)) {
+impl<'a> Case<'a> {
+    fn new(
+        view: &'a View<'a>,
+        (line, grounds): (&'a Line, Grounds),
+        pool: PoolId,
+        size: Resources,
+        run: Option<&'a Run>,
+        spent: Resources,
+    ) -> Self {
+        let held = view.held_to_stay(pool) - spent;
+        let borrowed = (held - view.pools[pool].entitlement()).least(line.unit.usage.all).least(size);
+        Self { view, line, grounds, pool, size, run, spent, held, borrowed }
+    }
+
+    fn is_fair(&self, is_preemptor: bool) -> bool {
+        let Self { view, pool, grounds, .. } = *self;
+        let is_owed = || match grounds.reserved_by.filter(|&owner| !view.pools.is_within(pool, owner)) {
             Some(owner) => {
                 let is_lent = |resource| view.pools[owner].reservation()[resource] > 0 && self.is_overdrawn(resource);
                 !self.is_reserved() || self.borrowed.present().any(is_lent)
@@ -229,13 +304,14 @@ impl Case<'_> {
     /// The run's pools, up to where its branch of the tree meets the line's.
     fn branch(&self) -> impl Iterator<Item = PoolId> {
         let pools = self.view.pools;
-        pools.lineage(self.charge.pool).take_while(move |&above| !pools.is_within(self.line.pool, above))
+        pools.lineage(self.pool).take_while(move |&above| !pools.is_within(self.line.pool, above))
     }
 
     /// Whether the run is within the reservation of one of those.
     fn is_reserved(&self) -> bool {
         let view = self.view;
-        self.branch().any(|id| is_reserved(&view.pools[id], view.held_to_stay(id) - self.spent, self.run.resources()))
+        view.pools[self.pool].is_under_reservation()
+            && self.branch().any(|id| is_reserved(&view.pools[id], view.held_to_stay(id) - self.spent, self.size))
     }
 
     /// Whether each of those holds more of this than it reserves.
@@ -248,37 +324,37 @@ impl Case<'_> {
     }
 
     fn lost(&self) -> Resources {
-        casualties(self.view, self.run).map(Run::resources).sum()
+        self.run
+            .filter(|run| run.is_in_gang())
+            .map_or(self.size, |run| casualties(self.view, run).map(Run::resources).sum())
     }
 
     /// For a mere share, the two pools must not just change places, with the victim's work lost on top.
     fn evens_out(&self) -> bool {
         let (view, among) = (self.view, self.borrowed.present());
         let ours = fullness(&view.pools[self.line.pool], view.held_soon(self.line.pool), among.clone());
-        !self.run.waited_its_turn()
-            && (ours == Level::default()
-                || fullness(&view.pools[self.charge.pool], self.held - self.lost(), among) > ours)
+        !self.run.is_some_and(Run::waited_its_turn)
+            && (ours == Level::default() || fullness(&view.pools[self.pool], self.held - self.lost(), among) > ours)
     }
 
     /// Whether the run's pool would, without it, still hold as much for its share as the line's pool would with its unit.
     /// That is fair whatever the two are entitled to, since they want the same host.
     fn stays_ahead(&self, is_preemptor: bool) -> bool {
-        let Self { view, run, charge, line, grounds, held, .. } = *self;
-        let Some(ours) = grounds.level.filter(|_| !run.waited_its_turn()) else { return false };
+        let Self { view, size, pool, line, grounds, held, .. } = *self;
+        let Some(ours) = grounds.level.filter(|_| !self.run.is_some_and(Run::waited_its_turn)) else { return false };
         let (shares, needs) = (view.pools.shares(), line.unit.usage.all);
-        let contested = needs.least(run.resources());
-        if !ours.is_at_most(shares.level(charge.pool, held - run.resources(), contested)) {
+        let contested = needs.least(size);
+        if !ours.is_at_most(shares.level(pool, held - size, contested)) {
             return false;
         }
         let lost = self.lost();
         let (ours_after, theirs_after) = (view.held_soon(line.pool) + needs, held - lost);
         let keeps_lead_in = |among: Resources| {
-            shares.level(line.pool, ours_after, among).is_at_most(shares.level(charge.pool, theirs_after, among))
+            shares.level(line.pool, ours_after, among).is_at_most(shares.level(pool, theirs_after, among))
         };
         // Otherwise it would go before the borrower in the queue, and could evict it in turn.
-        let would_be_due = || {
-            grounds.claim > Claim::Entitled && claim(&view.pools[charge.pool], theirs_after, lost) <= Claim::Entitled
-        };
+        let would_be_due =
+            || grounds.claim > Claim::Entitled && claim(&view.pools[pool], theirs_after, lost) <= Claim::Entitled;
         // A borrower takes more of what it borrows only from a pool that has more of that very resource.
         let borrows_less = || {
             let mut borrowed = (ours_after - view.pools[line.pool].entitlement()).least(needs).present();
@@ -289,7 +365,7 @@ impl Case<'_> {
             keeps_lead_in(Resources { cpu: contested.cpu, ..Resources::ZERO })
                 && view.agenda.reclaims.preemptors_evicted() < MOST_ROUNDS * view.runs.len()
         };
-        ours.is_at_most(shares.level(charge.pool, theirs_after, contested))
+        ours.is_at_most(shares.level(pool, theirs_after, contested))
             && !would_be_due()
             && borrows_less()
             && (!is_preemptor || may_lose_again())

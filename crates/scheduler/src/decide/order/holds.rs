@@ -1,7 +1,7 @@
 //! Who gets room held, and who must leave it alone.
 
 use super::queue::{claim_of, goes_before, is_starving};
-use crate::{agenda::Line, decide::view::View, ids::HoldId, terms::Claim};
+use crate::{agenda::Line, books::holds::Hold, decide::view::View, ids::HoldId, terms::Claim};
 
 /// Whether `line` must leave alone room that is gathered for `holder`.
 ///
@@ -34,6 +34,16 @@ pub(crate) fn binds(view: &View, id: HoldId, line: &Line) -> bool {
             && !is_entitled(holder)
     };
     !has_better_hold && !is_waived() && would_bind(view, holder, line)
+}
+
+/// Whether the hold keeps out every line of every other pool, whatever that is entitled to.
+pub(crate) fn binds_all_other_pools(view: &View, hold: &Hold) -> bool {
+    hold.waived().is_none()
+        && match claim_of(view, view.holder(hold)) {
+            Claim::Reserved => true,
+            Claim::Entitled | Claim::Short => !view.pools.has_reservations(),
+            Claim::Borrowing => false,
+        }
 }
 
 /// Whether room should be held for `sleeper` before `line` passes it. `fits_too` says whether the sleeper could have the

@@ -22,6 +22,9 @@ const LONGEST_STREAK: u64 = 32;
 /// those that it does not reserve must be within its entitlement.
 pub(super) fn is_reserved(pool: &Pool, held: Resources, needs: Resources) -> bool {
     let (reservation, entitlement) = (pool.reservation(), pool.entitlement());
+    if reservation == Resources::ZERO {
+        return false;
+    }
     let mut reserved = needs.present().filter(|&resource| reservation[resource] > 0).peekable();
     reserved.peek().is_some()
         && (needs.gpu == 0 || held.gpu <= entitlement.gpu)
@@ -65,6 +68,15 @@ pub(crate) fn standing(pools: &Pools, line: &Line) -> Standing {
 pub(crate) fn goes_before(pools: &Pools, one: &Line, other: &Line) -> bool {
     let place = |line: &Line| (standing(pools, line), line.first().job);
     if one.pool == other.pool { one.first() < other.first() } else { place(one) < place(other) }
+}
+
+/// The one of these lines that gets room which all could use.
+pub(crate) fn first_of<'a>(pools: &Pools, lines: impl Iterator<Item = &'a Line>) -> Option<&'a Line> {
+    let placed = lines.map(|line| ((standing(pools, line), line.first().job), line));
+    let is_before = |one: &(_, &Line), other: &(_, &Line)| {
+        if one.1.pool == other.1.pool { one.1.first() < other.1.first() } else { one.0 < other.0 }
+    };
+    placed.reduce(|one, other| if is_before(&one, &other) { one } else { other }).map(|(_, line)| line)
 }
 
 /// How many more units the line may start in a row. Going from pool to pool for each would miss the cache each time.

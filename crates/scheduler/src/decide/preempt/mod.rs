@@ -5,6 +5,6 @@ mod planner;
 mod seating;
 
 pub(crate) use self::{
-    planner::{Planner, UNITS_A_STEP, judge, lines_to_judge, pools_to_take_from},
+    planner::{Planner, UNITS_A_STEP, judge, lines_to_judge},
     seating::Eviction,
 };

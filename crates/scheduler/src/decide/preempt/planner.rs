@@ -1,14 +1,12 @@
 //! Whether a pool has a case for evictions, and plans for one line's units, one after another.
 
-use std::{cell::Cell, collections::BTreeSet};
-
-use super::seating::{ByEviction, Eviction};
+use super::seating::{ByEviction, Effort, Eviction};
 use crate::{
     agenda::{Line, Verdict},
     decide::{
         admission::{Outlook, cap_on},
         eligible, gang,
-        order::{self, Grounds},
+        order::{self, Grounds, VictimPools},
         view::View,
     },
     ids::{HostId, PoolId, ROOT},
@@ -18,6 +16,8 @@ use crate::{
 const DEPTH: usize = 10_000;
 /// One step of scheduling evicts for at most this many units, so that it does not hold up the requests behind it.
 pub(crate) const UNITS_A_STEP: usize = 256;
+/// The order of victims' pools is kept for one more unit for each this many runs of the first.
+const RUNS_A_REORDERING: u64 = 32;
 
 pub(crate) fn lines_to_judge<'a>(view: &View<'a>, pool: PoolId) -> impl Iterator<Item = &'a Line> + use<'a> {
     view.agenda.queue.lines_of(pool).take(DEPTH)
@@ -35,14 +35,6 @@ pub(crate) fn judge(view: &View, pool: PoolId) -> Verdict {
     verdict
 }
 
-/// The pools whose runs to look at, in order. `None` if it is plain that no plan can be made.
-pub(crate) fn pools_to_take_from(view: &View, line: &Line, grounds: Grounds) -> Option<Vec<PoolId>> {
-    let pools = order::victim_pools(view, line, grounds);
-    // With no victims, a plan can still hold room that is on its way.
-    let is_room_coming = || view.pools[ROOT].leaving().runs > 0 || cap_on(view, line, Outlook::Now).is_some();
-    (!pools.is_empty() || !must_evict(view, line, grounds) && is_room_coming()).then_some(pools)
-}
-
 /// Room that comes free anyway goes by the queue, where those that are due it come before a borrower. So a borrower gets
 /// a hold only on room that is made for it.
 fn must_evict(view: &View, line: &Line, grounds: Grounds) -> bool {
@@ -53,21 +45,45 @@ fn must_evict(view: &View, line: &Line, grounds: Grounds) -> bool {
 pub(crate) struct Planner {
     /// Hosts that may have room without any further eviction: runs are stopping there, or an offer is missing.
     open: Option<Vec<HostId>>,
-    effort: Cell<u64>,
+    /// Whose runs to look at, and for how many more units before the pools are put in order again.
+    pools: Option<(VictimPools, u64)>,
+    effort: Effort,
 }
 
 impl Planner {
-    /// How many runs it has looked at.
-    pub(crate) fn effort(&self) -> u64 {
-        self.effort.get()
+    /// One that gives up early on a unit that is only due room by its pool's share.
+    pub(crate) fn quick() -> Self {
+        Self { effort: Effort { is_quick: true, ..Effort::default() }, ..Self::default() }
     }
 
-    /// A plan for one more unit of the line, at the cost of runs in these pools.
-    pub(crate) fn next(&mut self, view: &View, line: &Line, grounds: Grounds, pools: &[PoolId]) -> Option<Eviction> {
+    pub(crate) fn effort(&self) -> &Effort {
+        &self.effort
+    }
+
+    /// A plan for one more unit of the line.
+    pub(crate) fn next(&mut self, view: &View, line: &Line, grounds: Grounds) -> Option<Eviction> {
+        if let Some((pools, left @ 1..)) = self.pools.take()
+            && let Some(plan) = self.plan(view, line, grounds, &pools)
+        {
+            self.pools = Some((pools, left - 1));
+            return Some(plan);
+        }
+        let pools = order::victim_pools(view, line, grounds);
+        let first = pools.in_order().next();
+        // With no victims, a plan can still hold room that is on its way.
+        let is_room_coming = || view.pools[ROOT].leaving().runs > 0 || cap_on(view, line, Outlook::Now).is_some();
+        if first.is_none() && (must_evict(view, line, grounds) || !is_room_coming()) {
+            return None;
+        }
+        let plan = self.plan(view, line, grounds, &pools);
+        // A few runs more or less hardly move a large pool in the order.
+        self.pools = Some((pools, first.map_or(0, |pool| view.pools[pool].usage().runs / RUNS_A_REORDERING)));
+        plan
+    }
+
+    fn plan(&mut self, view: &View, line: &Line, grounds: Grounds, pools: &VictimPools) -> Option<Eviction> {
         let open = self.open.get_or_insert_with(|| open_hosts(view, line));
-        // A gang keeps to one engine, and one task takes the best of all.
-        let engines: Vec<_> = if line.unit.is_gang { view.engines.ids().map(Some).collect() } else { vec![None] };
-        let plans = engines.into_iter().filter_map(|engine| {
+        let mut on = |engine| {
             let ((victims, taken), effort) = (Default::default(), &self.effort);
             gang::place(
                 view,
@@ -76,15 +92,16 @@ impl Planner {
                 &mut ByEviction { view, line, grounds, pools, engine, open, effort, victims, taken },
             )
             .ok()
-        });
-        let plan = plans.min_by_key(|plan| plan.victims.len())?;
+        };
+        // A gang keeps to one engine, and one task takes the best of all.
+        let plan = if line.unit.is_gang {
+            view.engines.ids().filter_map(|engine| on(Some(engine))).min_by_key(|plan| plan.victims.len())?
+        } else {
+            on(None)?
+        };
         open.extend(plan.victims.iter().map(|&victim| view.runs[victim].host()));
+        open.dedup();
         (!plan.victims.is_empty() || !must_evict(view, line, grounds)).then_some(plan)
-    }
-
-    /// The same, from whichever pools it may take from.
-    pub(crate) fn next_from_any(&mut self, view: &View, line: &Line, grounds: Grounds) -> Option<Eviction> {
-        self.next(view, line, grounds, &pools_to_take_from(view, line, grounds)?)
     }
 }
 
@@ -98,6 +115,9 @@ fn open_hosts(view: &View, line: &Line) -> Vec<HostId> {
     let unoffered =
         rationing.flat_map(|engine| hosts.book().of_engine(engine)).filter(|&id| unit.least.fits(&hosts[id].free()));
     let tied = unit.shapes().filter_map(|shape| shape.host);
-    let all: BTreeSet<_> = with_room.chain(unoffered).chain(tied).chain(hosts.opening()).collect();
-    all.into_iter().filter(|&id| hosts[id].is_up()).collect()
+    let mut all: Vec<_> =
+        with_room.chain(unoffered).chain(tied).chain(hosts.opening()).filter(|&id| hosts[id].is_up()).collect();
+    all.sort_unstable();
+    all.dedup();
+    all
 }

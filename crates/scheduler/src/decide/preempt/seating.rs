@@ -6,6 +6,7 @@ use std::{
 };
 
 use keirin_model::{Resource, engine::EngineId};
+use rustc_hash::FxHashSet;
 
 use super::clearing::{Clearing, clear_seat};
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
         draft::Victims,
         forecast::{add_held, load_without},
         gang::{self, Horizon},
-        order::{self, Grounds},
+        order::{self, Grounds, VictimPools},
         packing::Bin,
         view::View,
     },
@@ -25,7 +26,19 @@ use crate::{
 };
 
 /// The cheapest of this many hosts is taken.
-const MOST_COMPARED: usize = 8;
+const MOST_COMPARED: usize = 4;
+/// A quick search gives up after this many hosts on which too little may be evicted.
+const MOST_IN_VAIN: usize = 8;
+
+/// How hard victims are looked for, and how much looking has been done.
+#[derive(Default)]
+pub(crate) struct Effort {
+    pub(super) is_quick: bool,
+    /// How many runs have been looked at.
+    pub(crate) runs: Cell<u64>,
+    /// A quick search has given up with hosts left to try.
+    pub(crate) was_cut_short: Cell<bool>,
+}
 
 /// Seats for one unit, and the runs to evict for them.
 pub(crate) struct Eviction {
@@ -39,12 +52,11 @@ pub(super) struct ByEviction<'a> {
     pub(super) line: &'a Line,
     pub(super) grounds: Grounds,
     /// Whose runs to look at, in this order.
-    pub(super) pools: &'a [PoolId],
+    pub(super) pools: &'a VictimPools,
     pub(super) engine: Option<EngineId>,
     /// Hosts that may have room without any further eviction.
     pub(super) open: &'a mut Vec<HostId>,
-    /// How many runs have been looked at.
-    pub(super) effort: &'a Cell<u64>,
+    pub(super) effort: &'a Effort,
     /// The runs that have been chosen, and the seats that have been given.
     pub(super) victims: Victims,
     pub(super) taken: BTreeMap<HostId, Vec<Grant>>,
@@ -60,12 +72,33 @@ impl<'a> ByEviction<'a> {
         self.engine.is_none_or(|engine| self.view.hosts[host].engine() == engine)
     }
 
-    /// The runs that may be evicted from these pools. Those of services come last.
-    fn runs_of(&self, pools: impl Iterator<Item = PoolId> + Clone, with_gpus: bool) -> impl Iterator<Item = &'a Run> {
-        let runs = self.view.runs;
-        let of_kind =
-            move |of_services| pools.clone().flat_map(move |pool| runs.evictable(pool, of_services, with_gpus));
-        [false, true].into_iter().flat_map(of_kind)
+    /// Runs of these pools that may be evicted beside the victims so far. Those of services come last.
+    fn runs_of<'v>(
+        &'v self,
+        view: &'v View<'v>,
+        pools: impl Iterator<Item = PoolId> + Clone + 'v,
+        with_gpus: bool,
+    ) -> impl Iterator<Item = &'a Run> + 'v {
+        let (runs, line, grounds) = (self.view.runs, self.line, self.grounds);
+        let of_pool = move |(of_services, pool): (bool, PoolId)| {
+            let mut all = runs.evictable(pool, of_services, with_gpus).peekable();
+            all.peek()?;
+            let mut sizes =
+                runs.evictable_sizes(pool).filter(|size| !with_gpus || size.gpu > 0).inspect(|_| self.count_effort(1));
+            let smallest = sizes.find(|&size| order::may_lose(view, pool, size, line, grounds))?;
+            // Runs of one size mostly follow each other, so the last answer is kept.
+            let mut last = (smallest, true);
+            Some(all.filter(move |run| {
+                self.count_effort(1);
+                if run.resources() != last.0 {
+                    last = (run.resources(), order::may_lose(view, pool, run.resources(), line, grounds));
+                }
+                last.1 && !view.is_doomed(run)
+            }))
+        };
+        let kinds =
+            [false, true].into_iter().flat_map(move |of_services| pools.clone().map(move |pool| (of_services, pool)));
+        kinds.filter_map(of_pool).flatten()
     }
 
     /// The host as it will be when the runs that are stopping or doomed have gone, and the units that room is held for
@@ -119,24 +152,42 @@ impl<'a> ByEviction<'a> {
     }
 
     fn cheapest_seat(&self, shape: &Shape) -> Option<Clearing> {
-        let (view, wants_gpus, mut seen) = (&self.draft(), shape.needs.gpu > 0, BTreeSet::new());
-        let runs = self.runs_of(self.pools.iter().copied(), wants_gpus).inspect(|_| self.count_effort(1));
-        let runs = runs.filter(|run| !view.is_doomed(run) && order::may_evict(view, run, self.line, self.grounds));
+        let (view, wants_gpus, mut seen) = (&self.draft(), shape.needs.gpu > 0, FxHashSet::default());
+        let runs = self.runs_of(view, self.pools.in_order(), wants_gpus);
         // Where its GPUs are free, other runs may be in its way.
         let with_spare_gpus = view.hosts.with_spare_gpus().take_while(|_| wants_gpus);
         let with_free_gpus = with_spare_gpus.filter(|&host| view.hosts[host].free().gpu >= shape.needs.gpu);
-        let hosts =
-            runs.map(Run::host).chain(with_free_gpus).filter(|&host| self.is_on_engine(host) && seen.insert(host));
-        let clear = |id: HostId| {
-            view.pair(shape, view.hosts.get(id)).matches().ok()?;
+        let (mut best, mut compared, mut in_vain) = (None::<Clearing>, 0, 0);
+        for id in runs.map(Run::host).chain(with_free_gpus) {
+            if !self.is_on_engine(id) || !seen.insert(id) || view.pair(shape, view.hosts.get(id)).matches().is_err() {
+                continue;
+            }
             self.count_effort(view.hosts[id].runs().len());
-            clear_seat(view, (self.line, self.grounds), shape, id, &self.future_load(id, false))
-        };
-        hosts.filter_map(clear).take(MOST_COMPARED).min_by_key(|clearing| clearing.cost)
+            let Some(clearing) =
+                clear_seat(view, (self.line, self.grounds), self.pools, shape, id, || self.future_load(id, false))
+            else {
+                in_vain += 1;
+                if in_vain >= MOST_IN_VAIN && (self.effort.is_quick || best.is_some()) {
+                    self.effort.was_cut_short.set(best.is_none());
+                    break;
+                }
+                continue;
+            };
+            // Runs are looked at in the order of their costs, but for priorities and for how many it takes.
+            let is_least = clearing.victims.len() == 1
+                && !clearing.cost.is_service
+                && clearing.cost.priority <= self.pools.lowest_priority();
+            best = best.filter(|best| best.cost <= clearing.cost).or(Some(clearing));
+            compared += 1;
+            if is_least || compared == MOST_COMPARED {
+                break;
+            }
+        }
+        best
     }
 
     fn count_effort(&self, runs: usize) {
-        self.effort.update(|effort| effort + runs as u64);
+        self.effort.runs.update(|effort| effort + runs as u64);
     }
 
     /// A run whose eviction would leave more under this cap.
@@ -152,9 +203,9 @@ impl<'a> ByEviction<'a> {
                 CapKind::Slack => charge.class.is_revocable,
             })
         };
-        let below = self.pools.iter().copied().filter(|&pool| view.pools.is_within(pool, cap.pool));
-        let mut runs = self.runs_of(below, cap.resource == Resource::Gpu);
-        runs.find(|run| relieves(run) && !view.is_doomed(run) && order::may_evict(view, run, self.line, self.grounds))
+        let below = self.pools.in_order().filter(|&pool| view.pools.is_within(pool, cap.pool));
+        let mut runs = self.runs_of(view, below, cap.resource == Resource::Gpu);
+        runs.find(|run| relieves(run) && order::may_evict(view, run, self.line, self.grounds))
     }
 
     /// A victim that was chosen late may free enough to do without one that was chosen early.
@@ -202,12 +253,16 @@ impl<'a> Horizon<'a> for ByEviction<'a> {
 
     /// The unit must also fit under its pools' caps, for which more runs may have to go.
     fn conclude(&mut self, seats: Vec<Seat>) -> Option<Eviction> {
+        let mut has_evicted_for_caps = false;
         while let Some(capped) = cap_on(&self.draft(), self.line, Outlook::Soon) {
+            has_evicted_for_caps = true;
             for run in order::casualties(self.view, self.victim_under(capped)?) {
                 self.victims.add(run, self.view.pools);
             }
         }
-        self.spare_needless(&seats);
+        if seats.len() > 1 || has_evicted_for_caps {
+            self.spare_needless(&seats);
+        }
         Some(Eviction { seats, victims: self.victims.iter().collect() })
     }
 
@@ -218,7 +273,7 @@ impl<'a> Horizon<'a> for ByEviction<'a> {
     /// Each as it would be if every run that may be evicted were.
     fn bins(&self, engine: EngineId) -> impl Iterator<Item = Bin<'a>> {
         let (view, mut seen) = (self.view, BTreeSet::new());
-        let hosts = self.open.iter().copied().chain(self.runs_of(self.pools.iter().copied(), false).map(Run::host));
+        let hosts = self.open.iter().copied().chain(self.runs_of(view, self.pools.in_order(), false).map(Run::host));
         hosts.filter(move |&id| view.hosts[id].engine() == engine && seen.insert(id)).map(move |id| {
             self.count_effort(view.hosts[id].runs().len());
             let mut load = self.future_load(id, false);
