@@ -23,16 +23,16 @@ use std::{
 
 use keirin_model::api::{IDEMPOTENCY_KEY, StatusQuery};
 pub use keirin_model::{
-    Alternative, Amounts, Cores, Devices, Duration, EndReason, Event, EventKind, Executor, Gang, Grant, HealthCheck,
-    HttpCheck, JobId, JobKind, JobRef, JobSpec, JobState, Lock, Locks, MesosSpec, Mount, Name, OnPreempt, Origin,
-    Override, ParseError, Patience, Percent, Placement, PoolPath, PoolSpec, PoolsFile, Port, PortName, Program,
-    Resources, Role, Rollout, RolloutAction, RolloutSpec, RolloutState, Schedule, Secret, SecretUse, Selector, Share,
-    Size, Strategy, Submission, TaskCounts, TaskSpan, TaskState, TcpCheck, ThermosConfig, Time, Token, Values,
-    VolumeSpec, Weight, Zone,
+    Alternative, Amounts, Budget, Cores, Devices, Duration, EndReason, Event, EventKind, Executor, FairBy, Gang, Grant,
+    HealthCheck, Hours, HttpCheck, JobId, JobKind, JobRef, JobSpec, JobState, Lock, Locks, MesosSpec, Mount, Name,
+    OnPreempt, Origin, Override, ParseError, Patience, PerOwner, Percent, Period, Placement, PoolPath, PoolSpec,
+    PoolsFile, Port, PortName, Program, Resources, Role, Rollout, RolloutAction, RolloutSpec, RolloutState, Schedule,
+    Secret, SecretUse, Selector, Share, Size, Strategy, Submission, TaskCounts, TaskSpan, TaskState, TcpCheck,
+    ThermosConfig, Time, Token, Values, VolumeSpec, Weight, Zone,
     api::{
         Affected, DrainRequest, EventQuery, Eviction, Health, Host, HostState, Job, JobQuery, KillQuery, Limit,
-        LogQuery, MeasuredUsage, Output, Page, Pool, Preview, Reason, RestartQuery, ShortLog, ShortLogsQuery,
-        StopQuery, Stream, Task, TaskQuery, Update, UsageBy, UsageLine, UsageQuery, UsageReport, UsageSeries,
+        LogQuery, MeasuredUsage, Output, Owner, Page, Pool, Preview, Reason, RestartQuery, ShortLog, ShortLogsQuery,
+        Spent, StopQuery, Stream, Task, TaskQuery, Update, UsageBy, UsageLine, UsageQuery, UsageReport, UsageSeries,
         UsageTotal, Version, Volume, VolumeQuery, Why, WhyQuery,
     },
 };

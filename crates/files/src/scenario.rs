@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, fmt};
 
 use keirin_model::{
-    Amounts, Cores, Duration, JobRef, JobSpec, PoolSpec, PoolsFile, Preemption, Problem, Program, Resources, Size,
+    Amounts, Cores, Duration, Fairness, JobRef, JobSpec, PoolSpec, PoolsFile, Preemption, Problem, Program, Resources,
+    Size,
 };
 use serde::{
     Deserialize, Deserializer,
@@ -26,6 +27,8 @@ pub struct Scenario {
     pub pools: Vec<PoolSpec>,
     /// As in the config.
     pub preemption: Preemption,
+    /// As in the config.
+    pub fairness: Fairness,
     /// The workload.
     pub jobs: Vec<Arrival>,
     /// By default, until nothing is left to do.
@@ -52,13 +55,15 @@ impl Default for HostGroup {
     }
 }
 
-/// A job file, with two keys more.
+/// A job file, with three keys more.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Arrival {
     /// When it is submitted.
     pub at: Duration,
     /// How long each of its runs takes. By default, for ever.
     pub duration: Option<Duration>,
+    /// Who submits it.
+    pub owner: Option<String>,
     /// It needs no command.
     pub job: JobSpec,
 }
@@ -103,7 +108,7 @@ impl Scenario {
                 .and_modify(|first| *first = (arrival.at, position).min(*first))
                 .or_insert((arrival.at, position));
         }
-        for (position, Arrival { at, job, duration }) in self.jobs.iter().enumerate() {
+        for (position, Arrival { at, job, duration, .. }) in self.jobs.iter().enumerate() {
             let mut own = job.problems();
             if self.until.is_none() && (job.schedule.is_some() || job.is_long_lived() && duration.is_some()) {
                 own.push(Problem::new(&[], "would go on for ever; give the scenario an `until`"));
@@ -123,7 +128,7 @@ impl Arrival {
     pub fn new(at: Duration, duration: Option<Duration>, mut job: JobSpec) -> Self {
         job.name = Some(job.name());
         job.command.get_or_insert_with(|| Program::Shell("simulated".to_owned()));
-        Self { at, duration, job }
+        Self { at, duration, owner: None, job }
     }
 }
 
@@ -144,17 +149,18 @@ impl<'de> de::Visitor<'de> for ArrivalVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Arrival, A::Error> {
-        let mut keys = JobKeys { keys, at: Duration::ZERO, duration: None };
+        let mut keys = JobKeys { keys, at: Duration::ZERO, duration: None, owner: None };
         let job = JobSpec::deserialize(de::value::MapAccessDeserializer::new(&mut keys))?;
-        Ok(Arrival::new(keys.at, keys.duration, job))
+        Ok(Arrival { owner: keys.owner, ..Arrival::new(keys.at, keys.duration, job) })
     }
 }
 
-/// Passes on a job's own keys, and keeps the other two.
+/// Passes on a job's own keys, and keeps the other three.
 struct JobKeys<A> {
     keys: A,
     at: Duration,
     duration: Option<Duration>,
+    owner: Option<String>,
 }
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for JobKeys<A> {
@@ -165,6 +171,10 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for JobKeys<A> {
             match key.as_str() {
                 "at" => self.at = self.keys.next_value()?,
                 "duration" => self.duration = self.keys.next_value()?,
+                "owner" => self.owner = self.keys.next_value()?,
+                _ if strsim::jaro_winkler(&key.to_lowercase(), "owner") > 0.9 => {
+                    return Err(de::Error::unknown_field(&key, &["owner"]));
+                }
                 _ if strsim::jaro_winkler(&key.to_lowercase(), "duration") > 0.85 => {
                     return Err(de::Error::unknown_field(&key, &["duration"]));
                 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Duration, word};
+use crate::{Duration, FairBy, word};
 
 /// The part of the config that the scheduler follows.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +12,10 @@ pub struct Policy {
     pub rate_limits: RateLimits,
     /// When it evicts.
     pub preemption: Preemption,
+    /// Whether past use counts.
+    pub fairness: Fairness,
+    /// Who takes turns in pools that do not say.
+    pub fair_by: FairBy,
     /// Engines that are, or are not, open to those who are no admins, whatever they say of themselves.
     pub submitters: std::collections::BTreeMap<crate::Name, bool>,
 }
@@ -22,11 +26,37 @@ pub struct Policy {
 pub struct Preemption {
     /// How long a pool goes without what is its due before anything is evicted for it.
     pub delay: Duration,
+    /// What runs are evicted for. If it is left out, that is all, or with `multi_user` only reservations.
+    #[serde(rename = "for")]
+    pub evict_for: Option<EvictFor>,
+}
+
+/// What runs are evicted for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum EvictFor {
+    /// Shares too.
+    #[default]
+    All,
+    /// Pools' reservations, and what pools ask for themselves with `preempt_lower`.
+    Reservations,
+    /// No run is ever evicted.
+    Nothing,
+}
+
+word!(EvictFor, "something to evict for");
+
+/// Whether past use counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map such as {half_life: 7d}")]
+pub struct Fairness {
+    /// After this long, use counts half. With 0 it is forgotten at once, as it is by default without `multi_user`.
+    pub half_life: Option<Duration>,
 }
 
 impl Default for Preemption {
     fn default() -> Self {
-        Self { delay: Duration::seconds(30) }
+        Self { delay: Duration::seconds(30), evict_for: None }
     }
 }
 

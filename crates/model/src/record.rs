@@ -13,9 +13,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Duration, EndReason, Event, Incarnation, JobId, JobSpec, JobState, Locks, Name, Origin, PoolPath, PoolSpec,
-    PortGrant, Resources, Rollout, RunId, SealedSecret, Submitter, TaskCounts, TaskId, TaskState, Time, Token, Usage,
-    VolumeSpec,
+    Duration, EndReason, Event, Hours, Incarnation, JobId, JobSpec, JobState, Locks, Name, Origin, PoolPath, PoolSpec,
+    PortGrant, Resource, Resources, Rollout, RunId, SealedSecret, Submitter, TaskCounts, TaskId, TaskState, Time,
+    Token, Usage, VolumeSpec,
     clock::{Clock, Offset},
 };
 
@@ -401,7 +401,28 @@ pub enum Setting {
     HostLabels { engine: Name, host: Arc<str>, labels: BTreeMap<String, String> },
     /// How the leader's machine tells steady time.
     Clock(Clock),
+    /// What a pool, or one owner in it, has used.
+    #[allow(missing_docs)]
+    Use { pool: PoolPath, owner: Option<Arc<str>>, reading: UseReading },
 }
+
+/// What has been used up to some time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct UseReading {
+    /// That time.
+    pub at: Time,
+    /// For each resource, what was held on average, where older use counts for less.
+    pub past: [f64; Resource::ALL.len()],
+    /// Where there is a budget: the start and the end of its period, on the wall clock.
+    pub period: (Time, Time),
+    /// What has been used in that.
+    pub cpu_hours: Hours,
+    /// The same of GPUs.
+    pub gpu_hours: Hours,
+}
+
+/// Its figures are sums of finite ones.
+impl Eq for UseReading {}
 
 impl Setting {
     /// What it is about.
@@ -409,6 +430,8 @@ impl Setting {
         match self {
             Self::Clock(_) => "clock".to_owned(),
             Self::Locks(_) => "locks".to_owned(),
+            Self::Use { pool, owner: None, .. } => format!("use {pool}"),
+            Self::Use { pool, owner: Some(owner), .. } => format!("use {pool} {owner}"),
             Self::Memo { engine, .. } => format!("memo {engine}"),
             Self::Sizes { engine, .. } => format!("sizes {engine}"),
             Self::Volumes(volumes) => format!("volumes {}", volumes.id()),

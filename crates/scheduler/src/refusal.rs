@@ -1,6 +1,6 @@
 //! Why a request was not carried out.
 
-use keirin_model::{JobId, JobState, Name, PoolPath, Resources};
+use keirin_model::{Duration, JobId, JobState, Name, PoolPath, Resources};
 
 /// A request that changed nothing. Each message gives the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,6 +47,10 @@ pub enum Refusal {
         "job {job} has this name, and cannot lose or change its `{key}` in this way; kill it first, or choose another name"
     )]
     Unchangeable { job: JobId, key: &'static str },
+    #[error(
+        "its `timeout` is {timeout}, and the `max_timeout` for {pool} is {most}; ask for less, or choose another pool"
+    )]
+    TimeoutTooLong { pool: PoolPath, timeout: Duration, most: Duration },
     #[error("cannot scale job {job}: {obstacle}")]
     CannotScale { job: JobId, obstacle: String },
     #[error("there is no secret `{name}` for {pool}; `keirin secret set {name} --pool {pool}` makes it")]

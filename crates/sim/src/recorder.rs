@@ -49,11 +49,12 @@ fn seconds(time: Time) -> f64 {
 
 impl Recorder {
     /// Returns its place.
-    pub(crate) fn expect(&mut self, job: &JobSpec) -> usize {
+    pub(crate) fn expect(&mut self, job: &JobSpec, owner: Option<String>) -> usize {
         let (name, pool, state) = (job.name(), job.pool.clone(), "pending".to_owned());
         self.jobs.push(JobOutcome {
             name,
             pool,
+            owner,
             state,
             submitted: None,
             started: None,
@@ -109,7 +110,8 @@ impl Recorder {
             .filter_map(|(id, _)| changes.jobs.iter().find(|job| job.id == *id))
         {
             if !self.places.contains_key(&made.id) {
-                let place = self.expect(&made.spec);
+                let owner = Some(made.submitter.name.clone()).filter(|name| !name.is_empty());
+                let place = self.expect(&made.spec, owner);
                 self.submitted(now, place, Ok(made.id));
             }
         }

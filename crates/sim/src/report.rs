@@ -31,6 +31,8 @@ pub struct JobOutcome {
     pub name: Name,
     /// Its pool.
     pub pool: PoolPath,
+    /// Who submitted it, if the scenario says.
+    pub owner: Option<String>,
     /// A job's state, or `refused`. For a change to a service, its rollout's state; to a schedule, `updated`.
     pub state: String,
     /// Null if the simulation ended first.

@@ -54,14 +54,17 @@ pub(crate) fn run(scenario: Scenario, is_impatient: bool) -> Result<Report, Refu
     .collect();
     let engine =
         EngineInfo { features, declared_hosts: hosts, ..EngineInfo::new("simulated".parse().expect("a legal name")) };
-    let policy = Policy { preemption: scenario.preemption, ..Policy::default() };
+    let policy = Policy { preemption: scenario.preemption, fairness: scenario.fairness, ..Policy::default() };
     let mut scheduler = Scheduler::new(Time(0), Incarnation(0), &policy, vec![engine], Default::default());
     scheduler.handle(Time(0), Input::report(ENGINE, engine::Report::Connected));
     scheduler.handle(Time(0), Request::ApplyPools(scenario.pools)).into_done()?;
 
     let mut recorder = Recorder::default();
-    let mut arrivals: Vec<_> =
-        scenario.jobs.into_iter().map(|arrival| (recorder.expect(&arrival.job), arrival)).collect();
+    let mut arrivals: Vec<_> = scenario
+        .jobs
+        .into_iter()
+        .map(|arrival| (recorder.expect(&arrival.job, arrival.owner.clone()), arrival))
+        .collect();
     arrivals.sort_by_key(|(place, arrival)| Reverse((arrival.at, *place)));
     let mut world = World {
         scheduler,
@@ -141,7 +144,7 @@ impl World {
         }
     }
 
-    fn submit(&mut self, place: usize, Arrival { duration, job, .. }: Arrival) -> Option<JobId> {
+    fn submit(&mut self, place: usize, Arrival { duration, owner, job, .. }: Arrival) -> Option<JobId> {
         if !job.after.is_empty() {
             // It may wait for a job that ended at this very instant.
             self.carry_out_effects();
@@ -152,7 +155,8 @@ impl World {
         let after: Option<Vec<_>> = job.after.iter().map(id_of).collect();
         let accepted = after.ok_or_else(|| "a job that it runs after was refused".to_owned()).and_then(|after| {
             let ended = after.iter().filter_map(|id| Some((*id, *self.ended.get(id)?))).collect();
-            let new = NewJob { after: after.into_iter().collect(), ended, ..Submission::from(job).into() };
+            let mut new = NewJob { after: after.into_iter().collect(), ended, ..Submission::from(job).into() };
+            new.submitter.name = owner.unwrap_or_default();
             self.scheduler.handle(self.now, Request::submit(new)).into_job().map_err(|refusal| refusal.to_string())
         });
         if let Ok(job) = &accepted {

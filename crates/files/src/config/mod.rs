@@ -7,7 +7,7 @@ mod serving;
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use keirin_model::{Duration, Policy, PortSpan, Preemption, Problem, RateLimits, Size};
+use keirin_model::{Duration, EvictFor, FairBy, Fairness, Policy, PortSpan, Preemption, Problem, RateLimits, Size};
 use serde::Deserialize;
 
 pub use self::{
@@ -21,6 +21,8 @@ use crate::{FileError, Source};
 /// Below the ports that Linux gives to outgoing connections.
 const LOCAL_PORTS: std::ops::Range<u32> = 20_000..30_000;
 
+const LAB_HALF_LIFE: Duration = Duration::minutes(7 * 24 * 60);
+
 /// How a server is set up.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a config: a map with keys such as `engines`")]
@@ -31,6 +33,8 @@ pub struct Config {
     pub rate_limits: RateLimits,
     /// When it evicts.
     pub preemption: Preemption,
+    /// Whether past use counts.
+    pub fairness: Fairness,
     /// Serve every user of the machine, each as themselves.
     #[serde(deserialize_with = "given_even_if_empty")]
     pub multi_user: Option<MultiUser>,
@@ -66,6 +70,7 @@ impl Default for Config {
             engines: vec![local],
             rate_limits: RateLimits::default(),
             preemption: Preemption::default(),
+            fairness: Fairness::default(),
             multi_user: None,
             listen: None,
             tls: None,
@@ -90,7 +95,15 @@ impl Config {
     pub fn policy(&self) -> Policy {
         let openness = |engine: &EngineConfig| Some((engine.name.clone(), self.is_open_to_submitters(engine)?));
         let submitters = self.engines.iter().filter_map(openness).collect();
-        Policy { submitters, rate_limits: self.rate_limits, preemption: self.preemption }
+        let (rate_limits, preemption, fairness) = (self.rate_limits, self.preemption, self.fairness);
+        let mut policy = Policy { submitters, rate_limits, preemption, fairness, fair_by: FairBy::None };
+        // People who share one machine expect to take turns, and do not expect their runs to be evicted.
+        if self.multi_user.is_some() {
+            policy.fair_by = FairBy::Owner;
+            policy.fairness.half_life.get_or_insert(LAB_HALF_LIFE);
+            policy.preemption.evict_for.get_or_insert(EvictFor::Reservations);
+        }
+        policy
     }
 
     /// `None` leaves it to the engine. Only a local engine can run a task as its submitter, so with `multi_user` the

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Cores, Devices, JobId, Percent, Placement, PoolPath, PoolSpec, Resources, Share, Time};
+use crate::{
+    Budget, Cores, Devices, Duration, FairBy, Hours, JobId, PerOwner, Percent, Placement, PoolPath, PoolSpec,
+    Resources, Share, Time,
+};
 
 /// A pool. The figures of one with children are the sums over them, but for its entitlement.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -48,6 +51,51 @@ pub struct Pool {
     pub slack_limit: Percent,
     /// As in a pools file.
     pub placement: Placement,
+    /// Who takes turns in it, whether it says so itself or not.
+    #[serde(default)]
+    pub fair_by: FairBy,
+    /// As in a pools file.
+    pub per_owner: Option<PerOwner>,
+    /// As in a pools file.
+    pub budget: Option<Budget>,
+    /// As in a pools file.
+    pub min_run: Option<Duration>,
+    /// As in a pools file.
+    pub default_timeout: Option<Duration>,
+    /// As in a pools file.
+    pub max_timeout: Option<Duration>,
+    /// How much of its budget is gone.
+    pub spent: Option<Spent>,
+    /// With a `half_life`: what it has held on average, where older use counts for less.
+    pub past_use: Option<Resources>,
+    /// Where owners take turns: those that have work in it or past use, by name.
+    #[serde(default)]
+    pub owners: Vec<Owner>,
+}
+
+/// What a pool has used in the current period of its budget.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Spent {
+    pub cpu_hours: Hours,
+    pub gpu_hours: Hours,
+    /// The end of the period.
+    pub until: Time,
+}
+
+/// One owner's part in a pool. The figures mean what a pool's do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Owner {
+    pub name: String,
+    pub entitlement: Resources,
+    pub allocation: Resources,
+    pub demand: Resources,
+    pub running: u64,
+    pub pending: u64,
+    pub past_use: Option<Resources>,
 }
 
 impl Pool {
@@ -78,6 +126,15 @@ impl Pool {
             controller_limit: spec.controller_limit,
             slack_limit: spec.slack_limit,
             placement: spec.placement.clone(),
+            fair_by: FairBy::None,
+            per_owner: spec.per_owner,
+            budget: spec.budget,
+            min_run: spec.min_run,
+            default_timeout: spec.default_timeout,
+            max_timeout: spec.max_timeout,
+            spent: None,
+            past_use: None,
+            owners: Vec::new(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Pools as operators describe them.
 
+mod fairness;
 mod tree;
 
 use std::{collections::HashSet, fmt};
@@ -7,8 +8,11 @@ use std::{collections::HashSet, fmt};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::ToSchema;
 
-pub use self::tree::{PoolTree, TreeProblem};
-use crate::{Amounts, Percent, Placement, PoolPath, Problem, Resources, Weight};
+pub use self::{
+    fairness::{Budget, FairBy, Hours, PerOwner, Period},
+    tree::{PoolTree, TreeProblem},
+};
+use crate::{Amounts, Duration, Percent, Placement, PoolPath, Problem, Resources, Weight};
 
 /// The most pools that a cluster can have.
 pub const MAX_POOLS: usize = 100_000;
@@ -92,6 +96,24 @@ pub struct PoolSpec {
     /// Holds for every job in it or below it.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub placement: Placement,
+    /// Who takes turns in it. By default, as in the pool above, or else by owner with `multi_user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fair_by: Option<FairBy>,
+    /// Caps for each owner in it. Its owners then take turns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_owner: Option<PerOwner>,
+    /// How much it and the pools below it may use in each period.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+    /// A run in it or below it is not evicted for a share before it has lasted this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_run: Option<Duration>,
+    /// The `timeout` of batch jobs in it or below it that have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_timeout: Option<Duration>,
+    /// The longest `timeout` that those may have, and the default if there is no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_timeout: Option<Duration>,
 }
 
 fn usual_slack_limit() -> Percent {
@@ -112,7 +134,40 @@ impl PoolSpec {
             controller_limit: None,
             slack_limit: usual_slack_limit(),
             placement: Placement::default(),
+            fair_by: None,
+            per_owner: None,
+            budget: None,
+            min_run: None,
+            default_timeout: None,
+            max_timeout: None,
         }
+    }
+
+    /// What is wrong with it by itself.
+    fn problems(&self) -> Vec<Problem> {
+        let mut problems: Vec<_> =
+            self.placement.problems().into_iter().map(|problem| problem.under(&["placement"])).collect();
+        problems.extend(self.budget.iter().flat_map(Budget::problems).map(|problem| problem.under(&["budget"])));
+        if self.per_owner.is_some() && self.fair_by == Some(FairBy::None) {
+            problems.push(Problem::new(
+                &["per_owner"],
+                "makes owners take turns, which `fair_by: none` forbids; leave one out",
+            ));
+        }
+        for (key, timeout) in [("default_timeout", self.default_timeout), ("max_timeout", self.max_timeout)] {
+            if timeout == Some(Duration::ZERO) {
+                problems.push(Problem::new(&[key], "is 0, so nothing could run; leave it out for no limit"));
+            }
+        }
+        if let Some((default, most)) =
+            self.default_timeout.zip(self.max_timeout).filter(|(default, most)| default > most)
+        {
+            problems.push(Problem::new(
+                &["default_timeout"],
+                format!("is {default}, which is above the `max_timeout` of {most}; lower it"),
+            ));
+        }
+        problems
     }
 }
 
@@ -215,8 +270,7 @@ impl PoolsFile {
         }
         let (mut problems, mut positions) = (Vec::new(), std::collections::BTreeMap::new());
         for (position, pool) in self.pools.iter().enumerate() {
-            let mut own: Vec<_> =
-                pool.placement.problems().into_iter().map(|problem| problem.under(&["placement"])).collect();
+            let mut own = pool.problems();
             if pool.path == PoolPath::root() {
                 own.push(Problem::new(
                     &["path"],

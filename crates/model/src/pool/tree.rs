@@ -87,7 +87,16 @@ impl PoolTree {
             }];
         }
         let each = self.0.values().flat_map(|node| Resource::FIRM.map(|resource| (node, resource)));
-        each.filter_map(|(node, resource)| self.problem(node, resource)).take(10).collect()
+        let sums = each.filter_map(|(node, resource)| self.problem(node, resource));
+        sums.chain(self.0.keys().filter_map(|child| self.caps_owners_of_parent(child))).take(10).collect()
+    }
+
+    /// Owners are counted in the pools that their jobs are in.
+    fn caps_owners_of_parent(&self, child: &PoolPath) -> Option<TreeProblem> {
+        let pool = child.parent().filter(|parent| self.0[parent].spec.per_owner.is_some())?;
+        let message =
+            format!("{pool} has `per_owner`, but its jobs go in pools below it, such as {child}; give it to those");
+        Some(TreeProblem { pool, key: "per_owner", message })
     }
 
     fn problem(&self, node: &Node, resource: Resource) -> Option<TreeProblem> {

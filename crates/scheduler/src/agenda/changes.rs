@@ -1,6 +1,6 @@
 //! What each kind of change wakes.
 
-use keirin_model::{Preemption, Time};
+use keirin_model::{EvictFor, Preemption, Time};
 
 use super::{deadlines::RunDeadlines, gains::Gains, queue::Queue, reclaims::Reclaims, timers::Timers, waste::Waste};
 use crate::{
@@ -52,6 +52,8 @@ pub(crate) enum Change<'a> {
     EvictionsDue(PoolId),
     /// A pool that was short of its due has started a unit, and may no longer be.
     LaunchedWhileShort(PoolId),
+    /// A budget may have come to a new period.
+    BudgetRenewed,
     /// An operator has set or lifted a lock.
     Locks,
     /// Pools' settings have changed, or an engine has connected. Either may let any line start.
@@ -138,6 +140,10 @@ impl Agenda {
                 self.consider_evicting_for(pool, books);
             }
             Change::LaunchedWhileShort(pool) => self.consider_evicting_for(pool, books),
+            Change::BudgetRenewed => {
+                self.queue.retry_caps();
+                self.reclaims.start_afresh();
+            }
             Change::Locks => {
                 self.queue.wake_all();
                 self.reclaims.reopen();
@@ -152,7 +158,12 @@ impl Agenda {
 
     /// With only one pool, there is nobody to take anything from but its own lower priorities.
     fn consider_evicting_for(&mut self, pool: PoolId, books: &Books) {
-        if !books.pools.is_undivided() || books.pools[pool].spec().preempt_lower {
+        let has_a_case = match self.reclaims.evict_for() {
+            EvictFor::All => !books.pools.is_undivided() || books.pools[pool].spec().preempt_lower,
+            EvictFor::Reservations => !books.pools[pool].has_only_its_share(),
+            EvictFor::Nothing => false,
+        };
+        if has_a_case {
             self.reclaims.consider(pool);
         }
     }
@@ -173,7 +184,7 @@ impl Agenda {
             pool.demand().tasks > 0 && (due.cpu > 0 || due.slack > 0 || !pool.has_only_its_share())
         };
         for &pool in redivision.entitled().iter().filter(may_be_short) {
-            self.reclaims.consider(pool);
+            self.consider_evicting_for(pool, books);
         }
         self.reclaims.retry_blocked();
     }

@@ -20,7 +20,7 @@ pub(crate) enum LineState {
     Asleep { is_unholdable: bool },
     /// It waits for one of its pools to hold less.
     Capped { cap: Cap, borrows: bool },
-    /// Its unit alone is more than one of its pools allows. It waits for the pools or the cluster to change.
+    /// Its unit alone is more than one of its pools allows. Or one of them has spent its budget. It waits for the pools, the cluster or the period to change.
     TooLarge,
     /// No host has the labels that it asks for. It waits for labels to change.
     Unmatched,

@@ -312,7 +312,7 @@ impl Queue {
         }
     }
 
-    /// Some caps follow the size of the cluster.
+    /// Some caps follow the size of the cluster, and budgets the calendar.
     pub(super) fn retry_caps(&mut self) {
         self.loosened.extend(self.capped.iter().map(|(cap, ..)| cap.pool));
         self.set_states(self.too_large.iter().copied().collect(), LineState::Awake);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, mem};
 
-use keirin_model::{Duration, Preemption, Time};
+use keirin_model::{Duration, EvictFor, Preemption, Time};
 use rustc_hash::FxHashSet;
 
 use crate::ids::{PoolId, Serial};
@@ -95,6 +95,10 @@ impl Reclaims {
         }
     }
 
+    pub(crate) fn evict_for(&self) -> EvictFor {
+        self.policy.evict_for.unwrap_or_default()
+    }
+
     fn shortfall(&self, pool: PoolId) -> Shortfall {
         self.shortfalls.get(pool.index()).copied().unwrap_or_default()
     }
@@ -150,11 +154,14 @@ impl Reclaims {
         vain_searches > 0 && (inputs_seen == self.inputs || vain_searches.is_multiple_of(THOROUGH_EVERY))
     }
 
-    /// A search on those grounds has found no victims.
-    pub(crate) fn pause(&mut self, pool: PoolId, now: Time) {
+    /// A search on those grounds has found no victims. One may be old enough to be taken at `ripening`.
+    pub(crate) fn pause(&mut self, pool: PoolId, ripening: Option<Time>, now: Time) {
         let (first, inputs) = (self.policy.delay.max(RETRY), self.inputs);
         let shortfall = self.shortfall_mut(pool);
         shortfall.paused_until = now + first.doubled(shortfall.vain_searches, LONGEST_PAUSE);
+        if let Some(ripening) = ripening {
+            shortfall.paused_until = shortfall.paused_until.min(ripening.max(now + first));
+        }
         shortfall.vain_searches += 1;
         shortfall.inputs_seen = inputs;
     }

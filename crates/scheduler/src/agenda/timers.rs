@@ -25,6 +25,8 @@ pub(crate) enum Timer {
     Hold(HoldId),
     /// A pool has waited long enough for runs to be evicted for it.
     Reclaim(PoolId),
+    /// A pool whose budget is spent comes to a new period.
+    Budget(PoolId),
     /// Some live jobs and runs are still stored with the offset from before a step of the wall clock.
     Rewrite,
 }

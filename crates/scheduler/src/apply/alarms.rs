@@ -52,6 +52,7 @@ fn timer_due(state: &mut State, timer: Timer) {
         Timer::Drain(host) => hosts::go_on_draining(state, host),
         Timer::Hold(hold) => holds::review(state, hold),
         Timer::Reclaim(pool) => state.note(Change::EvictionsDue(pool)),
+        Timer::Budget(_) => state.note(Change::BudgetRenewed),
         Timer::Rewrite => clocks::rewrite_some(state),
     }
 }

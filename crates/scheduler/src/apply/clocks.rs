@@ -6,7 +6,10 @@ use keirin_model::{
 };
 
 use super::{schedules, state::State};
-use crate::{agenda::Timer, books::clocks::Record};
+use crate::{
+    agenda::{Change, Timer},
+    books::clocks::Record,
+};
 
 pub(crate) fn set_clock(state: &mut State, clock: Clock) {
     if state.books.clocks.replace(clock) {
@@ -39,6 +42,11 @@ fn follow_offset(state: &mut State) {
         schedules::await_tick(state, id);
     }
     rewrite(state, |_| true);
+    state.advance(state.now);
+    // The periods of budgets are on the wall clock.
+    if state.books.pools.iter().any(|(_, pool)| pool.spec().budget.is_some()) {
+        state.note(Change::BudgetRenewed);
+    }
 }
 
 /// Has each live job and run stored again whose offset, as it was loaded, is out of date.

@@ -95,6 +95,9 @@ fn evict_for(state: &mut State, pool: PoolId) {
             Outcome::OutOfBudget => return state.note(Change::EvictionsDue(pool)),
         }
     }
+    let ripening = (failed_for_share && state.books.pools.has_min_run())
+        .then(|| order::next_ripening(&state.view(), pool))
+        .flatten();
     let reclaims = &mut state.agenda.reclaims;
     // A line that sits out a pause has had its search, and borrowers need not wait for it.
     reclaims.finish_round(pool, is_unmet || is_deferred && was_paused, state.now);
@@ -105,10 +108,10 @@ fn evict_for(state: &mut State, pool: PoolId) {
         reclaims.note_vain_search(pool, vain_effort, state.books.pools[pool].promised().runs > 0, state.now);
     }
     if failed_for_share {
-        reclaims.pause(pool, state.now);
+        reclaims.pause(pool, ripening, state.now);
     }
-    // A thorough search must follow, even if nothing changes.
-    if was_cut_short || is_deferred && was_paused {
+    // In these cases another search must follow, even if nothing changes.
+    if was_cut_short || ripening.is_some() || is_deferred && was_paused {
         let (timer, again) = (Timer::Reclaim(pool), reclaims.paused_until(pool));
         state.agenda.timers.set(timer, Some(state.agenda.timers.due(timer).map_or(again, |due| due.min(again))));
     }

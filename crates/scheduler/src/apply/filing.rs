@@ -8,6 +8,7 @@ use super::{holds, state::State};
 use crate::{
     agenda::{Change, Timer},
     books::Books,
+    ids::PoolId,
     terms::{Demand, Unit},
 };
 
@@ -44,17 +45,6 @@ pub(super) fn file_service_task(state: &mut State, task: TaskId, unit: &Arc<Unit
     file_demand(state, task.job, if is_ready { demand + one } else { demand - one }, cause);
 }
 
-/// For a job whose rank has changed.
-pub(super) fn file_afresh(state: &mut State, id: JobId) {
-    let filed: Vec<_> = state.agenda.queue.of_job(id).map(|(line, count)| (line.unit.clone(), count)).collect();
-    for (unit, _) in &filed {
-        file_units(state, id, unit, 0, Cause::Other);
-    }
-    for (unit, count) in &filed {
-        file_units(state, id, unit, *count, Cause::Other);
-    }
-}
-
 fn file_units(state: &mut State, id: JobId, unit: &Arc<Unit>, count: u64, cause: Cause) {
     let job = &state.books.jobs[id];
     let pool = job.pool();
@@ -76,6 +66,49 @@ fn file_demand(state: &mut State, id: JobId, demand: Demand, cause: Cause) {
     if demand != *job.counted_demand() {
         let before = job.count_demand(demand);
         state.books.pools.change_demand(job.pool(), &before, &demand, cause == Cause::Launch);
+    }
+}
+
+/// Books a job on another leaf of its pool, with all that it holds and waits for.
+pub(super) fn move_job(state: &mut State, id: JobId, to: PoolId) {
+    let (filed, demand) = (unfile(state, id), *state.books.jobs[id].counted_demand());
+    file_demand(state, id, Demand::default(), Cause::Other);
+    let Books { jobs, pools, runs, .. } = &mut state.books;
+    let from = jobs[id].pool();
+    for serial in jobs[id].runs() {
+        let (run, class) = (&runs[serial], runs[serial].charge().map(|charge| charge.class).unwrap_or_default());
+        pools.discharge(from, &run.resources(), class, run.is_stopping());
+        pools.charge(to, &run.resources(), class, 1);
+        if run.is_stopping() {
+            pools.note_stopping(to, &run.resources(), class);
+        }
+        runs.move_to(serial, to);
+    }
+    pools.remove_job(from);
+    pools.add_job(to);
+    jobs[id].set_leaf(to);
+    refile(state, id, filed);
+    file_demand(state, id, demand, Cause::Other);
+}
+
+/// For a job whose rank has changed.
+pub(super) fn file_afresh(state: &mut State, id: JobId) {
+    let filed = unfile(state, id);
+    refile(state, id, filed);
+}
+
+/// Takes the job out of all its lines, and gives how many of each unit it had ready.
+fn unfile(state: &mut State, id: JobId) -> Vec<(Arc<Unit>, u64)> {
+    let filed: Vec<_> = state.agenda.queue.of_job(id).map(|(line, count)| (line.unit.clone(), count)).collect();
+    for (unit, _) in &filed {
+        file_units(state, id, unit, 0, Cause::Other);
+    }
+    filed
+}
+
+fn refile(state: &mut State, id: JobId, filed: Vec<(Arc<Unit>, u64)>) {
+    for (unit, count) in filed {
+        file_units(state, id, &unit, count, Cause::Other);
     }
 }
 

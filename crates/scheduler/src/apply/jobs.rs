@@ -45,7 +45,7 @@ fn queue(state: &mut State, job: Job) -> api::Job {
     let line = state.agenda.queue.of_job(id).next().map(|(line, _)| line.id);
     let warning = line.and_then(|line| {
         // The only pool reserves whatever the cluster has just now.
-        if state.books.pools.is_undivided() {
+        if state.books.pools.has_one_pool() {
             pools::divide_if_stale(state);
         }
         explain::warning_for(&state.view(), &state.agenda.queue[line])

@@ -72,6 +72,7 @@ fn place(state: &mut State, id: JobId, tasks: Range<u32>, status: TaskStatus, se
     let (attempt, charge) = (job.place_tasks(tasks.clone(), status), job.charge(tasks.start, status.version));
     hosts.launch(*host, serials.clone(), job.version(status.version), grant);
     pools.charge(charge.pool, &grant.resources.times(count), charge.class, count);
+    pools.note_turn(charge.pool, first.0);
     let place = &hosts[*host];
     for (index, serial) in tasks.zip(serials) {
         job.attach_run(index, serial, (place.labels(), hosts.relabellings()));

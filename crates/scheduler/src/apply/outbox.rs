@@ -111,6 +111,9 @@ impl Outbox {
             self.counters.event += 1;
             event.offset = self.counters.event;
         }
+        for (meter, is_kept) in books.pools.take_unstored() {
+            self.changes.settings.insert(meter.key(), is_kept.then_some(meter));
+        }
         self.changes.counters = self.counters;
         books.clocks.stamp(now, &mut self.changes);
         let effects = Effects { changes: mem::take(&mut self.changes), commands: mem::take(&mut self.commands) };

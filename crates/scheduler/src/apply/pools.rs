@@ -1,6 +1,6 @@
 //! Creating, changing and deleting pools, and dividing the cluster among them.
 
-use keirin_model::{EventKind, PoolPath, PoolSpec, PoolTree, Resource, Resources, Time, record::Setting};
+use keirin_model::{EventKind, JobId, PoolPath, PoolSpec, PoolTree, Resource, Resources, Time, record::Setting};
 
 use super::{daemons, filing, settle, state::State};
 use crate::{
@@ -54,9 +54,9 @@ pub(super) fn apply(state: &mut State, specs: Vec<PoolSpec>) -> Result<(), Refus
     }
     let is_changed = |spec: &&PoolSpec| pools.find(&spec.path).is_none_or(|id| pools[id].spec() != *spec);
     let changed: Vec<_> = tree.pools().skip(1).map(|(spec, _)| spec).filter(is_changed).collect();
-    let mut parents = changed.iter().filter_map(|spec| Some(&pools[pools.find(&spec.path.parent()?)?]));
-    if let Some(parent) = parents.find(|parent| parent.jobs() > 0) {
-        return Err(Refusal::ParentHasJobs { pool: parent.path().clone(), jobs: parent.jobs() });
+    let mut parents = changed.iter().filter_map(|spec| pools.find(&spec.path.parent()?));
+    if let Some(parent) = parents.find(|&parent| pools.jobs_in(parent) > 0) {
+        return Err(Refusal::ParentHasJobs { pool: pools[parent].path().clone(), jobs: pools.jobs_in(parent) });
     }
     let [first, rest @ ..] = &changed[..] else { return Ok(()) };
     for &spec in &changed {
@@ -65,18 +65,29 @@ pub(super) fn apply(state: &mut State, specs: Vec<PoolSpec>) -> Result<(), Refus
     let others = if rest.is_empty() { String::new() } else { format!(", and so were {} more", rest.len()) };
     state.tell(EventKind::SettingChanged, None, format!("pool {} was set{others}", first.path));
 
-    let with_new_placements = state.books.pools.adopt(&tree);
-    if with_new_placements.iter().any(|&pool| state.books.pools[pool].jobs() > 0) {
-        for id in state.books.jobs.ids_where(|job| with_new_placements.contains(&job.pool())) {
-            if state.books.jobs.has(id) {
-                filing::reshape(state, id);
-                daemons::review_posts(state, id);
-                settle::job_changed(state, id);
-            }
+    let to_refile = state.books.pools.adopt(&tree);
+    let pools = &state.books.pools;
+    if to_refile.iter().any(|&pool| pools.jobs_in(pool) > 0) {
+        for id in state.books.jobs.ids_where(|job| to_refile.binary_search(&pools.named_pool(job.pool())).is_ok()) {
+            refile(state, id);
         }
     }
+    state.books.pools.drop_needless_owners();
     state.note(Change::Everything);
     Ok(())
+}
+
+/// For a job whose pool has other placements than it had, or counts owners differently.
+fn refile(state: &mut State, id: JobId) {
+    let Books { jobs, pools, .. } = &mut state.books;
+    let Some(job) = jobs.get(id) else { return };
+    let leaf = pools.leaf_for(pools.named_pool(job.pool()), &job.stored().owner);
+    if leaf != job.pool() {
+        filing::move_job(state, id, leaf);
+    }
+    filing::reshape(state, id);
+    daemons::review_posts(state, id);
+    settle::job_changed(state, id);
 }
 
 /// Reservations that the cluster cannot meet may stay, as after a loss of hosts, but not grow.
@@ -99,13 +110,14 @@ pub(super) fn delete(state: &mut State, path: &PoolPath) -> Result<(), Refusal> 
     let pools = &state.books.pools;
     let id = pools.find(path).ok_or_else(|| Refusal::NoSuchPool(path.clone()))?;
     let pool = &pools[id];
-    let obstacle = match pool.children().first() {
+    let obstacle = match pool.children().first().filter(|_| !pool.takes_jobs()) {
         _ if id == ROOT || *path == PoolPath::default() => Some("it is always there".to_owned()),
         Some(&child) => Some(format!("it holds {}; delete that first", pools[child].path())),
         None if state.books.secrets.iter().any(|secret| secret.pool == *path) => {
             Some("it has secrets; delete those first".to_owned())
         }
-        None => (pool.jobs() > 0).then(|| format!("it has {} live jobs; kill them or wait for them", pool.jobs())),
+        None => (pools.jobs_in(id) > 0)
+            .then(|| format!("it has {} live jobs; kill them or wait for them", pools.jobs_in(id))),
     };
     if let Some(obstacle) = obstacle {
         return Err(Refusal::PoolInUse { pool: path.clone(), obstacle });
@@ -113,6 +125,7 @@ pub(super) fn delete(state: &mut State, path: &PoolPath) -> Result<(), Refusal> 
     state.outbox.changes().unset(&Setting::Pool(Box::new(pool.spec().clone())));
     state.tell(EventKind::SettingChanged, None, format!("pool {path} was deleted"));
     state.books.pools.delete(id);
+    state.books.pools.drop_needless_owners();
     state.note(Change::Everything);
     Ok(())
 }

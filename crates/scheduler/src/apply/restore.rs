@@ -43,7 +43,7 @@ pub(crate) fn restore(
         clocks: Clocks::new(Clock::stored_in(&stored)),
         hosts: Hosts::new(engines.iter().map(|engine| engine.name.clone()).collect()),
         engines: Engines::new(engines, policy),
-        pools: Pools::new(pools.collect()),
+        pools: Pools::new(pools.collect(), policy, now),
         failures: Default::default(),
         holds: Default::default(),
         jobs: Default::default(),
@@ -54,8 +54,10 @@ pub(crate) fn restore(
     };
     let mut state =
         State::new(now, incarnation, stored.incarnations, books, Agenda::new(policy.preemption), stored.counters);
-    let posts: Vec<_> =
-        stored.settings.into_iter().filter_map(|setting| restore_setting(&mut state.books, setting)).collect();
+    state.advance(now);
+    let (meters, settings): (Vec<_>, Vec<_>) =
+        stored.settings.into_iter().partition(|setting| matches!(setting, Setting::Use { .. }));
+    let posts: Vec<_> = settings.into_iter().filter_map(|setting| restore_setting(&mut state.books, setting)).collect();
     for engine in state.books.engines.ids() {
         for host in state.books.engines[engine].declared_hosts.clone() {
             hosts::reported(&mut state, engine, host);
@@ -66,6 +68,11 @@ pub(crate) fn restore(
         restore_job(&mut state, Job::restore(job));
     }
     let stranded = restore_runs(&mut state, stored.runs);
+    for meter in meters {
+        if let Setting::Use { pool, owner, reading } = meter {
+            state.books.pools.restore_meter(&pool, owner.as_deref(), reading);
+        }
+    }
     for (task, host) in posts {
         if let Some(job) = state.books.jobs.get_mut(task.job) {
             job.post(task.index, host);
@@ -101,7 +108,7 @@ fn restore_setting(books: &mut Books, setting: Setting) -> Option<(TaskId, HostI
         Setting::Sizes { engine, sizes } => books.engines.restore_sizes(books.engines.named(&engine)?, sizes),
         Setting::Volumes(stored) => volumes::adopt(books, stored),
         Setting::Secret(sealed) => books.secrets.insert(sealed),
-        Setting::Clock(_) | Setting::Memo { .. } | Setting::Pool(_) | Setting::Token { .. } => {}
+        Setting::Clock(_) | Setting::Memo { .. } | Setting::Pool(_) | Setting::Token { .. } | Setting::Use { .. } => {}
     }
     None
 }

@@ -12,6 +12,7 @@ use crate::{
 /// Brings a job that has its shapes into the books.
 pub(super) fn adopt(state: &mut State, mut job: Job) {
     let (id, Books { jobs, pools, shapes, .. }) = (job.id(), &mut state.books);
+    job.set_leaf(pools.leaf_for(job.pool(), &job.stored().owner));
     pools.add_job(job.pool());
     job.share_units(|unit| shapes.intern(unit));
     for (tasks, unit) in job.parts() {

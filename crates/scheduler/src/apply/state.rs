@@ -50,6 +50,7 @@ impl State {
 
     pub(crate) fn advance(&mut self, now: Time) {
         self.now = self.now.max(now);
+        self.books.pools.set_time(self.now, self.books.clocks.offset());
     }
 
     pub(crate) fn books(&self) -> &Books {

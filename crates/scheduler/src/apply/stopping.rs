@@ -65,6 +65,9 @@ pub(super) fn discharge(state: &mut State, serial: Serial) {
     let run = &runs[serial];
     let Some(charge) = run.charge() else { return };
     pools.discharge(charge.pool, &run.resources(), charge.class, run.is_stopping());
+    if run.task().index < jobs[run.task().job].spec().gang_size() {
+        pools.note_gang_member(charge.pool, run.resources(), run.record().placed);
+    }
     jobs[run.task().job].detach_run(run.task().index, (hosts[run.host()].labels(), hosts.relabellings()));
     state.note(Change::Holdings(charge.pool));
 }

@@ -4,15 +4,15 @@ use keirin_model::Time;
 
 use super::{engines, evicting, filing, holds, hosts, launch, pools, preparing, settle, state::State};
 use crate::{
-    agenda::{Change, LineState},
+    agenda::{Change, LineState, Timer},
     books::holds::HoldKind,
     decide::{
         admission::{self, Outlook},
         backfill::{self, Applicant, Prospects},
         batch, broken_hosts, now, order, waking,
     },
-    ids::{HostId, LineId, ROOT},
-    terms::Seat,
+    ids::{HostId, LineId, PoolId, ROOT},
+    terms::{CapKind, Seat},
 };
 
 /// When there is next something to try, leaving timers aside.
@@ -75,6 +75,9 @@ fn try_line(state: &mut State, id: LineId) {
     if let Some(capped) = admission::cap_on(&view, line, Outlook::Now) {
         let waiting = admission::state_at(&view, line, capped);
         state.agenda.queue.forget_announcement(id);
+        if capped.cap.kind == CapKind::Budget {
+            await_next_period(state, capped.cap.pool);
+        }
         return set_aside(state, id, waiting);
     }
     match search(state, id) {
@@ -84,6 +87,16 @@ fn try_line(state: &mut State, id: LineId) {
             engines::announce_demand(state, id);
             set_aside(state, id, now::state_without_room(&state.agenda.queue[id]));
         }
+    }
+}
+
+/// For a pool whose budget is spent. That is stored at once, so that a restart of the server lets nothing more start.
+fn await_next_period(state: &mut State, pool: PoolId) {
+    let (_, end) = state.books.pools.reading(pool, state.now).period;
+    let due = Some(state.books.clocks.offset().to_steady(end));
+    if state.agenda.timers.due(Timer::Budget(pool)) != due {
+        state.agenda.timers.set(Timer::Budget(pool), due);
+        state.books.pools.store_meter(pool);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Whether a unit's pools have room for it under their limits.
 
-use keirin_model::Resources;
+use keirin_model::{Resource, Resources};
 
 use super::{order, view::View};
 use crate::{
@@ -32,6 +32,9 @@ struct OwnStatics {
 pub(crate) fn cap_on(view: &View, line: &Line, outlook: Outlook) -> Option<Capped> {
     let (mut own, mut first) = (OwnStatics::default(), None);
     for id in view.pools.lineage(line.pool).filter(|&id| has_caps(&view.pools[id], &line.unit.usage)) {
+        if let Some(spent) = spent_budget(view, id) {
+            return Some(spent);
+        }
         let pool = &view.pools[id];
         let used = match outlook {
             Outlook::Soon => view.usage_soon(id),
@@ -56,6 +59,17 @@ pub(crate) fn cap_on(view: &View, line: &Line, outlook: Outlook) -> Option<Cappe
         own = OwnStatics { kept: own.kept + (pool.kept() - pool.kept_below()), reserved: pool.kept_when_idle() };
     }
     first
+}
+
+/// The figure of the pool's budget that is spent, if one is.
+fn spent_budget(view: &View, pool: PoolId) -> Option<Capped> {
+    let (budget, reading) =
+        view.pools[pool].spec().budget.map(|budget| (budget, view.pools.reading(pool, view.now)))?;
+    let figures =
+        [(Resource::Gpu, budget.gpu_hours, reading.gpu_hours), (Resource::Cpu, budget.cpu_hours, reading.cpu_hours)];
+    let (resource, ..) =
+        figures.into_iter().find(|&(_, most, used)| most.is_some_and(|most| used.0 >= most.0 * (1.0 - 1e-9)))?;
+    Some(Capped { cap: Cap { pool, kind: CapKind::Budget, resource }, used: 0, needs: 0, most: 0, is_for_good: true })
 }
 
 /// The state in which a line waits for this cap.
@@ -90,6 +104,7 @@ pub(super) fn has_caps(pool: &Pool, needs: &Usage) -> bool {
         || needs.controllers != Resources::ZERO
         || needs.revocable != Resources::ZERO;
     has_class
+        || pool.spec().budget.is_some()
         || pool.spec().max_running.is_some()
         || pool.limit() != Resources::MAX
         || pool.kept_when_idle() != Resources::ZERO
@@ -117,7 +132,7 @@ fn caps_of(
         ..Resources::from_fn(|resource| part.of(pool.reservation()[resource]))
     });
     // The memory that an engine adds by itself is not held against a reservation that has none.
-    let (asked, is_leaf) = (|needs: Resources| only(unit.needs, needs, 0), pool.children().is_empty());
+    let (asked, is_leaf) = (|needs: Resources| only(unit.needs, needs, 0), pool.takes_jobs());
     let caps = [
         (CapKind::MaxRunning, runs(used.runs), runs(needs.runs), pool.spec().max_running.map(|most| runs(most.into()))),
         (CapKind::Limit, used.all + kept_for_others, needs.all, Some(limit)),

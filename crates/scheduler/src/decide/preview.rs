@@ -38,14 +38,16 @@ const MOST_SEATS_BY_EVICTION: u64 = 500;
 /// Where the job would run, and whom it would evict, if nothing else happened. `id` is the one that it would get.
 pub(crate) fn preview(view: &View, new: NewJob, id: JobId) -> Result<Preview, Refusal> {
     let (mut preview, spec) = (Preview::default(), new.submission.job.clone());
-    let Submit::New(job) = submission::decide(view, new, id)? else {
+    let Submit::New(mut job) = submission::decide(view, new, id)? else {
         preview.update = update(view, &spec);
         return Ok(preview);
     };
+    let mut pools = view.pools.clone();
+    job.set_leaf(pools.leaf_for(job.pool(), &job.stored().owner));
     let lines = lines_of(view, &job);
     let is_in_order = !job.is_service();
     let total = if is_in_order { job.tasks().counts().pending } else { lines.iter().map(|line| line.units).sum() };
-    let mut run = DryRun::new(view, *job, &lines);
+    let mut run = DryRun::new(view, *job, &lines, pools);
 
     let mut stuck = Vec::new();
     for mut line in lines {
@@ -117,8 +119,7 @@ struct DryRun<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    fn new(real: &'a View<'a>, job: Job, lines: &[Line]) -> Self {
-        let mut pools = real.pools.clone();
+    fn new(real: &'a View<'a>, job: Job, lines: &[Line], mut pools: Pools) -> Self {
         let demand = lines.iter().fold(Demand::default(), |sum, line| sum + Demand::new(&line.unit.usage, line.units));
         pools.change_demand(job.pool(), &Demand::default(), &demand, false);
         pools.divide(real.now, real.hosts.capacity(), |pool| real.runs.has_evictable(pool));

@@ -97,7 +97,16 @@ fn update(
 }
 
 /// A job that is ready to come into the books.
-pub(crate) fn new_job(view: &View, definition: JobDefinition, progress: JobProgress) -> Result<Job, Refusal> {
+pub(crate) fn new_job(view: &View, mut definition: JobDefinition, progress: JobProgress) -> Result<Job, Refusal> {
+    let spec = &mut definition.spec;
+    let rules = view.pools[view.pools.leaf(&spec.pool)?].rules();
+    if let Some((timeout, most)) = spec.timeout.zip(rules.max_timeout()).filter(|(timeout, most)| timeout > most) {
+        return Err(Refusal::TimeoutTooLong { pool: spec.pool.clone(), timeout, most });
+    }
+    // A schedule's jobs get the default that holds at each tick.
+    if spec.kind == JobKind::Batch && spec.schedule.is_none() {
+        spec.timeout = spec.timeout.or(rules.default_timeout());
+    }
     let mut job = Job::new(definition, progress, view.now, view.wall_now());
     shape(view, &mut job)?;
     Ok(job)

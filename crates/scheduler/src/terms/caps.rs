@@ -13,6 +13,8 @@ pub(crate) enum CapKind {
     Reservation,
     Controllers,
     Slack,
+    /// Its figures are with the pool's meter.
+    Budget,
 }
 
 /// One limit of one pool on one resource.

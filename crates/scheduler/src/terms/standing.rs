@@ -34,9 +34,13 @@ pub(crate) enum Claim {
 /// A pool's place in the order of pools, for one unit. Lower goes first, and the fields are compared in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Standing {
+    /// For an owner, this is about the pool that it is in.
+    pub(crate) is_unreserved: bool,
     pub(crate) claim: Claim,
     /// It is of no account within a reservation.
     pub(crate) level: Level,
+    /// When an owner last started something, so that owners who are level take turns. It is 0 for any other pool.
+    pub(crate) last_turn: u64,
     pub(crate) fullness: Level,
 }
 

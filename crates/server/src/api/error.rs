@@ -114,6 +114,7 @@ impl From<Refusal> for ApiError {
             | Refusal::AmbiguousHost(_)
             | Refusal::NotALabel(_)
             | Refusal::CannotScale { .. }
+            | Refusal::TimeoutTooLong { .. }
             | Refusal::Unchangeable { .. } => Self::invalid(refusal),
             Refusal::NoSuchTask { .. }
             | Refusal::NoSuchEngine(_)

@@ -104,6 +104,8 @@ async fn accept_once(api: Session, headers: &HeaderMap, submission: Submission) 
         && stored.after.iter().filter(|job| !sent.after.contains(job)).count() <= names
         && sent.after.is_empty() == stored.after.is_empty();
     (sent.name, sent.after) = (Some(sent.name()), stored.after.clone());
+    // Its pool may have given it a default.
+    sent.timeout = sent.timeout.or(stored.timeout);
     if !same_after || (&sent, &submission.items) != (stored, &earlier.definition.items) {
         return Err(ApiError::conflict(format!("this idempotency key made job {id}, which differs; use a new key")));
     }

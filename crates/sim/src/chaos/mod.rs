@@ -10,7 +10,7 @@ mod timing;
 mod workload;
 
 use keirin_model::{
-    Duration, JobId, JobSpec, Lock, Policy, PoolSpec, Preemption, Submission, Time,
+    Duration, EvictFor, Fairness, JobId, JobSpec, Lock, Policy, PoolSpec, Preemption, Submission, Time,
     api::Host,
     clock::{Clock, Offset, Reading},
     engine::{EngineId, Report as EngineReport},
@@ -100,7 +100,12 @@ struct Chaos {
 /// The same seed gives the same report.
 pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Report {
     let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
-    let policy = Policy { preemption: Preemption { delay: dice.seconds_below(10) }, ..Policy::default() };
+    let evict_for = dice.one_in(5).then(|| dice.pick(&[EvictFor::Reservations, EvictFor::Nothing]));
+    let policy = Policy {
+        preemption: Preemption { delay: dice.seconds_below(10), evict_for },
+        fairness: Fairness { half_life: dice.one_in(3).then(|| dice.pick(&[1, 60, 10_000].map(Duration::minutes))) },
+        ..Policy::default()
+    };
     let is_large = seed % LARGE_EVERY == LARGE_EVERY - 1;
     let (cluster, mut store) = (Cluster::new(&mut dice, is_large, sabotage), MemoryStore::default());
     let (incarnation, stored) = store.load();
@@ -210,12 +215,14 @@ impl Chaos {
         let after = (1..=self.store.jobs.len() as u64).map(JobId).nth_back(self.dice.below(12)).filter(|after| {
             self.dice.one_in(6) && !job.is_updatable() && !self.store.jobs[after].definition.spec.is_updatable()
         });
-        let place = self.recorder.expect(&job);
-        let new = NewJob {
+        let owner = self.dice.pick(&["ada", "bob", "eve"]).to_owned();
+        let place = self.recorder.expect(&job, Some(owner.clone()));
+        let mut new = NewJob {
             after: after.into_iter().collect(),
             ended: self.store.ended_jobs(),
             ..Submission::from(job).into()
         };
+        new.submitter.name = owner;
         if self.dice.one_in(10) {
             _ = self.scheduler.query(self.steady(), Query::Preview(Box::new(new.clone())));
         }

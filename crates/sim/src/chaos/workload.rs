@@ -22,7 +22,11 @@ pub(super) fn pools(dice: &mut Dice, has_caps: bool, is_large: bool) -> Vec<Pool
         if is_leaf {
             pool["reservation"] = json!({"cpu": 1 + dice.below(2)});
         }
+        maybe(&mut pool, dice.one_in(4), "fair_by", json!("owner"));
+        maybe(&mut pool, dice.one_in(6), "min_run", json!("20s"));
         if has_caps {
+            maybe(&mut pool, is_leaf && dice.one_in(8), "per_owner", json!({"limit": {"cpu": 4}, "max_running": 3}));
+            maybe(&mut pool, dice.one_in(10), "budget", json!({"cpu_hours": 0.05, "per": "day"}));
             let limit = if is_leaf { 2 + dice.below(4) } else { 5 + dice.below(3) };
             maybe(&mut pool, dice.one_in(3), "limit", json!({"cpu": limit}));
             maybe(&mut pool, dice.one_in(6), "static", json!(true));

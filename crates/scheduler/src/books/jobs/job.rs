@@ -95,6 +95,11 @@ impl Job {
         self.tasks.touch(0..u32::MAX);
     }
 
+    /// Its runs and its demand must be booked there too.
+    pub(crate) fn set_leaf(&mut self, leaf: PoolId) {
+        self.pool = leaf;
+    }
+
     /// Swaps each of its units for an equal one that other jobs share.
     pub(crate) fn share_units(&mut self, mut shared: impl FnMut(&Arc<Unit>) -> Arc<Unit>) {
         for (_, unit) in &mut self.parts {

@@ -6,6 +6,7 @@ use keirin_model::{Duration, Resource, Resources, Time};
 
 use super::{
     entitlement::{Claimant, divide},
+    meter::Calendar,
     pool::Pool,
     shares::Shares,
 };
@@ -17,6 +18,12 @@ const FEW_POOLS: usize = 16;
 const LONGEST_STALE: Duration = Duration(100);
 /// Levels that only launches have changed may lag by this much there. They only start waits that take minutes.
 const LONGEST_STALE_LEVELS: Duration = Duration::seconds(10);
+
+/// A pool's past use counts as if it held this many times its average, on top of what it does hold. So the past decides
+/// between pools whose use has differed by more than a hundredth of the cluster, and the present between the others.
+const WEIGHT_OF_PAST: f64 = 100.0;
+/// In a large tree, the past use of a pool that has not changed is read again this many times in each half-life.
+const READINGS_A_HALF_LIFE: u64 = 5000;
 
 /// What a new division has changed.
 pub(crate) struct Redivision {
@@ -52,6 +59,8 @@ struct Stake {
     want: Resources,
     floor: Resources,
     weights: Resources,
+    /// What its past use counts as.
+    debt: [f64; Resource::ALL.len()],
     given: Resources,
     is_stale: bool,
 }
@@ -66,6 +75,8 @@ pub(super) struct Division {
     /// How often a pool's wants have changed since the last division, and when that was.
     changes: usize,
     divided_at: Time,
+    /// When the past use of every pool was last read.
+    read_at: Time,
 }
 
 impl Division {
@@ -84,6 +95,12 @@ impl Division {
     pub(super) fn note_new_wants(&mut self, pools: &[Pool], leaf: PoolId) {
         self.mark_stale(pools, leaf);
         self.changes = self.changes.saturating_add(1);
+    }
+
+    pub(super) fn add_pool(&mut self, pools: &[Pool], leaf: PoolId) {
+        self.stakes.resize_with(pools.len(), Stake::default);
+        self.shares.resize(pools.len());
+        self.note_new_wants(pools, leaf);
     }
 
     pub(super) fn start_afresh(&mut self, pools: &[Pool]) {
@@ -114,16 +131,23 @@ impl Division {
     pub(super) fn entitle(
         &mut self,
         pools: &mut [Pool],
-        now: Time,
+        calendar: Calendar,
         has_evictable: impl Fn(PoolId) -> bool,
     ) -> Vec<PoolId> {
-        (self.changes, self.divided_at) = (0, now);
+        let is_past_stale = |half_life: Duration| {
+            pools.len() <= 4 * FEW_POOLS || (calendar.now - self.read_at).0 >= half_life.0 / READINGS_A_HALF_LIFE
+        };
+        if calendar.now != self.read_at && calendar.half_life.is_some_and(is_past_stale) {
+            self.start_afresh(pools);
+            self.read_at = calendar.now;
+        }
+        (self.changes, self.divided_at) = (0, calendar.now);
         self.stakes[ROOT.index()].given = pools[ROOT.index()].entitlement;
         let mut changed = mem::take(&mut self.stale);
         changed.sort_unstable();
         // Wants go from the leaves up, so that a parent asks for no more than its children can use.
         for &id in changed.iter().rev() {
-            self.restake(id, &pools[id.index()], has_evictable(id));
+            self.restake(id, &pools[id.index()], has_evictable(id), calendar);
         }
         let mut parents: BTreeSet<_> =
             changed.iter().copied().filter(|id| !pools[id.index()].children.is_empty()).chain([ROOT]).collect();
@@ -145,19 +169,28 @@ impl Division {
         self.shares.rescale(capacity)
     }
 
-    fn restake(&mut self, id: PoolId, pool: &Pool, has_evictable_runs: bool) {
+    fn restake(&mut self, id: PoolId, pool: &Pool, has_evictable_runs: bool, calendar: Calendar) {
         let want = if pool.children.is_empty() {
             let (firm, revocable) = pool.wants();
             firm + revocable
         } else {
             pool.children.iter().map(|child| self.stakes[child.index()].want).sum()
         };
-        self.shares.note(id, pool, want != Resources::ZERO, has_evictable_runs);
+        // What it has used of its own reservation is not held against it.
+        let debt = calendar.half_life.map_or_else(Default::default, |half_life| {
+            let (past, ahead) = (pool.reading(calendar).past, pool.last_gang.half(calendar.now, half_life));
+            Resource::ALL.map(|resource| {
+                let used = past[resource as usize] + ahead[resource as usize];
+                WEIGHT_OF_PAST * (used - pool.reservation[resource] as f64).max(0.0)
+            })
+        });
+        self.shares.note(id, pool, debt, want != Resources::ZERO, has_evictable_runs);
         self.stakes[id.index()] = Stake {
             want: if pool.spec.is_static { want.most(pool.reservation) } else { want }.least(pool.limit),
             // Revocable CPU has no reservations. What is allocated is kept.
             floor: Resources { slack: pool.usage.all.slack, ..pool.reservation },
             weights: pool.spec.share.weights(),
+            debt,
             given: self.stakes[id.index()].given,
             is_stale: false,
         };
@@ -171,7 +204,13 @@ impl Division {
         for resource in Resource::ALL.into_iter().filter(is_scarce) {
             let claimant = |(id, stake): (usize, &Stake)| {
                 let floor = stake.floor[resource].min(stake.want[resource]);
-                Claimant { id, floor, rest: stake.want[resource] - floor, weight: stake.weights[resource] }
+                Claimant {
+                    id,
+                    floor,
+                    rest: stake.want[resource] - floor,
+                    weight: stake.weights[resource],
+                    debt: stake.debt[resource as usize],
+                }
             };
             let mut claimants: Vec<_> =
                 stakes().enumerate().filter(|(_, stake)| stake.want[resource] > 0).map(claimant).collect();

@@ -8,6 +8,8 @@ pub(super) struct Claimant {
     /// What it wants beyond that.
     pub(super) rest: u64,
     pub(super) weight: u64,
+    /// What it counts as having been given already.
+    pub(super) debt: f64,
 }
 
 pub(super) fn part(amount: u64, of: u64, whole: u128) -> u64 {
@@ -26,6 +28,9 @@ pub(super) fn divide(amount: u64, claimants: &mut [Claimant]) {
         return claimants.iter_mut().for_each(|claimant| claimant.floor = part(amount, claimant.floor, floors));
     };
 
+    if claimants.iter().any(|claimant| claimant.debt > 0.0) {
+        left = repay_debts(left, claimants);
+    }
     // Those that are sated soonest come first, and those with no share last.
     let thirst =
         |claimant: &Claimant| (claimant.weight == 0, (claimant.rest as f64 / claimant.weight.max(1) as f64).to_bits());
@@ -39,4 +44,39 @@ pub(super) fn divide(amount: u64, claimants: &mut [Claimant]) {
             (left, weights) = (left - given, weights - u128::from(claimant.weight.max(1)));
         }
     }
+}
+
+/// Divides `amount` among those that have a share, so that what each is given and its debt together are in the ratio of
+/// their weights, as far as they can be. Gives what is left when they are all sated.
+fn repay_debts(amount: u64, claimants: &mut [Claimant]) -> u64 {
+    // As a level rises, each claimant starts to be given to once it passes its debt, and stops when it is sated.
+    let mut turns = Vec::with_capacity(2 * claimants.len());
+    for claimant in claimants.iter().filter(|claimant| claimant.weight > 0) {
+        let weight = claimant.weight as f64;
+        turns.extend([(claimant.debt / weight, weight), ((claimant.debt + claimant.rest as f64) / weight, -weight)]);
+    }
+    turns.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
+    let (mut level, mut weights, mut given) = (0.0, 0.0, 0.0);
+    for (next, change) in turns {
+        if weights > 0.0 && given + (next - level) * weights >= amount as f64 {
+            level += (amount as f64 - given) / weights;
+            break;
+        }
+        given += (next - level) * weights;
+        (level, weights) = (next, weights + change);
+    }
+    let mut left = amount;
+    let mut give = |claimant: &mut Claimant, most: u64| {
+        let given = most.min(claimant.rest).min(left);
+        (claimant.floor, claimant.rest, left) = (claimant.floor + given, claimant.rest - given, left - given);
+    };
+    let due = |claimant: &Claimant| level * claimant.weight as f64 - claimant.debt;
+    for claimant in claimants.iter_mut().filter(|claimant| claimant.weight > 0) {
+        give(claimant, due(claimant) as u64);
+    }
+    // Rounding down leaves crumbs, without which a pool that is due a whole device would be short of one.
+    for claimant in claimants.iter_mut().filter(|claimant| claimant.weight > 0 && due(claimant) > 0.0) {
+        give(claimant, u64::MAX);
+    }
+    left
 }

@@ -2,6 +2,8 @@
 
 mod division;
 mod entitlement;
+mod meter;
+mod owners;
 mod pool;
 mod shares;
 mod tree;

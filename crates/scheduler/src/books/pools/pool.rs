@@ -1,17 +1,71 @@
 //! One pool.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use keirin_model::{Placement, PoolPath, PoolSpec, Resources};
+use keirin_model::{Duration, FairBy, Placement, PoolPath, PoolSpec, Resources, Time, record::UseReading};
 
-use super::entitlement::part;
+use super::{
+    entitlement::part,
+    meter::{self, Calendar, LastGang},
+};
 use crate::{
     ids::PoolId,
     terms::{Demand, Usage},
 };
 
+/// What holds for a pool's jobs, by its own keys and by those of the pools above it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rules {
+    pub(super) is_fair_by_owner: bool,
+    min_run: Option<Duration>,
+    default_timeout: Option<Duration>,
+    max_timeout: Option<Duration>,
+}
+
+impl Rules {
+    /// Those of a pool with this spec, under a pool with these. The nearest key counts, and the lowest maximum.
+    pub(super) fn below(self, spec: &PoolSpec) -> Self {
+        let fair_by = spec.per_owner.map(|_| FairBy::Owner).or(spec.fair_by);
+        Self {
+            is_fair_by_owner: fair_by.map_or(self.is_fair_by_owner, |fair_by| fair_by == FairBy::Owner),
+            min_run: spec.min_run.or(self.min_run),
+            default_timeout: spec.default_timeout.or(self.default_timeout),
+            max_timeout: spec.max_timeout.into_iter().chain(self.max_timeout).min(),
+        }
+    }
+
+    pub(crate) fn is_fair_by_owner(&self) -> bool {
+        self.is_fair_by_owner
+    }
+
+    pub(crate) fn min_run(&self) -> Option<Duration> {
+        self.min_run
+    }
+
+    pub(crate) fn max_timeout(&self) -> Option<Duration> {
+        self.max_timeout
+    }
+
+    /// For a batch job that gives none.
+    pub(crate) fn default_timeout(&self) -> Option<Duration> {
+        self.default_timeout.into_iter().chain(self.max_timeout).min()
+    }
+}
+
+/// Where owners take turns, each has a leaf of its own below the pool, and so is treated as a pool in every way.
 #[derive(Clone)]
 pub(crate) struct Pool {
+    /// Whose leaf it is, if it is one of those. Its spec then has the path of the pool above it.
+    pub(super) owner: Option<Arc<str>>,
+    /// The owners' leaves among its children.
+    pub(super) owners: Arc<BTreeMap<Arc<str>, PoolId>>,
+    pub(super) rules: Rules,
+    /// As of the last change to what it holds, and when that was last stored.
+    pub(super) meter: UseReading,
+    pub(super) meter_stored: Option<Time>,
+    pub(super) last_gang: LastGang,
+    /// The number of the last launch of an owner.
+    pub(super) last_turn: u64,
     pub(super) spec: Arc<PoolSpec>,
     pub(super) parent: Option<PoolId>,
     pub(super) children: Vec<PoolId>,
@@ -45,6 +99,13 @@ pub(crate) struct Pool {
 impl Pool {
     pub(super) fn new(spec: PoolSpec, parent: Option<PoolId>) -> Self {
         Self {
+            owner: None,
+            owners: Arc::default(),
+            rules: Rules::default(),
+            meter: UseReading::default(),
+            meter_stored: None,
+            last_gang: LastGang::default(),
+            last_turn: 0,
             spec: Arc::new(spec),
             parent,
             children: Vec::new(),
@@ -125,6 +186,41 @@ impl Pool {
         self.preemptions
     }
 
+    pub(crate) fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
+    }
+
+    /// What to call it in a sentence.
+    pub(crate) fn title(&self) -> String {
+        match self.owner() {
+            None => self.path().to_string(),
+            Some("") => format!("the unnamed owner in {}", self.path()),
+            Some(owner) => format!("{owner} in {}", self.path()),
+        }
+    }
+
+    /// Its owners' leaves, by name.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = PoolId> {
+        self.owners.values().copied()
+    }
+
+    /// Whether jobs name it as their pool.
+    pub(crate) fn takes_jobs(&self) -> bool {
+        self.owner.is_none() && self.children.len() == self.owners.len()
+    }
+
+    pub(crate) fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub(crate) fn last_turn(&self) -> u64 {
+        self.last_turn
+    }
+
+    pub(super) fn reading(&self, calendar: Calendar) -> UseReading {
+        meter::read(&self.meter, self.usage.all, self.spec.budget.map(|budget| budget.per), calendar)
+    }
+
     pub(crate) fn is_under_reservation(&self) -> bool {
         self.is_under_reservation
     }
@@ -164,6 +260,7 @@ impl Pool {
                 .most(waiting.least(self.reservation - self.usage.all)),
         };
         let firm = self.usage.all - self.usage.revocable + startable(demand.firm.clamped());
-        (firm, (self.usage.revocable + startable(demand.revocable.clamped())).least(self.slack_limit()))
+        let revocable = self.usage.revocable + startable(demand.revocable.clamped());
+        (firm, if self.owner.is_some() { revocable } else { revocable.least(self.slack_limit()) })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Entitlements divide all that the cluster has among all that is asked for. They are too generous where hosts are of no
 //! use to those who wait, and too mean beside a pool whose demand cannot run. A *level* depends on neither: it is what a
-//! pool holds beyond its reservation, over its weight. Two pools at one level hold in the ratio of their shares.
+//! pool holds beyond its reservation, with what its past use counts as, over its weight. Two pools at one level hold in the ratio of their shares.
 
 use keirin_model::{Resource, Resources};
 
@@ -26,6 +26,9 @@ fn amounts(resources: Resources) -> ByResource {
 struct Holding {
     parent: Option<PoolId>,
     held: ByResource,
+    /// What its past use counts as.
+    debt: ByResource,
+    is_owner: bool,
     reserved: ByResource,
     weights: ByResource,
     has_work: bool,
@@ -34,7 +37,7 @@ struct Holding {
 
 impl Holding {
     fn excess(&self, resource: usize) -> f64 {
-        (self.held[resource] - self.reserved[resource]).max(0.0)
+        (self.held[resource] - self.reserved[resource]).max(0.0) + self.debt[resource]
     }
 }
 
@@ -45,6 +48,19 @@ struct Scale {
     floor: ByResource,
     /// How much more it holds for each level.
     step: ByResource,
+    /// What it counts as holding beside what it does.
+    debt: ByResource,
+}
+
+impl Scale {
+    #[inline]
+    fn level(&self, held: Resources, among: Resources) -> Level {
+        let of = |resource: Resource| {
+            let at = resource as usize;
+            (held[resource] as f64 + self.debt[at] - self.floor[at]) / self.step[at]
+        };
+        Level(among.present().map(of).fold(f64::MIN, f64::max))
+    }
 }
 
 /// Sums over the children of one pool.
@@ -55,10 +71,12 @@ struct Family {
     /// The most that any of them holds in excess, over its weight.
     highest: ByResource,
     weights_with_work: ByResource,
+    are_owners: bool,
 }
 
 impl Family {
     fn add(&mut self, child: &Holding, resources: &[usize]) {
+        self.are_owners = child.is_owner;
         for &resource in resources {
             self.within_reservations[resource] += child.held[resource].min(child.reserved[resource]);
             self.excess[resource] += child.excess(resource);
@@ -81,9 +99,14 @@ impl Family {
     /// children's own reservations leave, is theirs by weight.
     fn scale_of_one(&self, parent: &Scale) -> Scale {
         let unclaimed = |resource: usize| (parent.floor[resource] - self.within_reservations[resource]).max(0.0);
+        // Owners go by their dominant resource, so their weights must count the same in each.
+        let share_of = |resource: usize| self.excess[resource] / parent.step[resource].max(f64::MIN_POSITIVE);
+        let busiest = (0..Resource::ALL.len()).rev().max_by(|&one, &other| share_of(one).total_cmp(&share_of(other)));
+        let weight = |resource: usize| self.weight(busiest.filter(|_| self.are_owners).unwrap_or(resource));
         Scale {
-            floor: std::array::from_fn(|resource| unclaimed(resource) / self.weight(resource)),
-            step: std::array::from_fn(|resource| parent.step[resource] / self.weight(resource)),
+            floor: std::array::from_fn(|resource| unclaimed(resource) / weight(resource)),
+            step: std::array::from_fn(|resource| parent.step[resource] / weight(resource)),
+            debt: ByResource::default(),
         }
     }
 }
@@ -105,10 +128,12 @@ impl Shares {
     }
 
     /// Takes in a pool that has changed. It counts from the next [`rescale`](Self::rescale).
-    pub(super) fn note(&mut self, id: PoolId, pool: &Pool, has_work: bool, has_evictable_runs: bool) {
+    pub(super) fn note(&mut self, id: PoolId, pool: &Pool, debt: ByResource, has_work: bool, has_evictable_runs: bool) {
         self.holdings[id.index()] = Holding {
             parent: pool.parent,
             held: amounts(pool.usage.all),
+            debt,
+            is_owner: pool.owner.is_some(),
             reserved: amounts(pool.reservation),
             weights: amounts(pool.spec.share.weights()).map(|weight| weight.max(LEAST_WEIGHT)),
             has_work,
@@ -140,10 +165,12 @@ impl Shares {
             for &resource in &resources {
                 let floor = holding.reserved[resource] + holding.weights[resource] * unit.floor[resource];
                 let step = holding.weights[resource] * unit.step[resource];
-                has_changed |= (floor, step) != (scale.floor[resource], scale.step[resource]);
-                (scale.floor[resource], scale.step[resource]) = (floor, step);
+                let debt = holding.debt[resource];
+                has_changed |=
+                    (floor, step, debt) != (scale.floor[resource], scale.step[resource], scale.debt[resource]);
+                (scale.floor[resource], scale.step[resource], scale.debt[resource]) = (floor, step, debt);
                 if holding.has_evictable_runs {
-                    self.highest[resource] = self.highest[resource].max((holding.held[resource] - floor) / step);
+                    self.highest[resource] = self.highest[resource].max((holding.held[resource] + debt - floor) / step);
                 }
             }
             if has_changed {
@@ -155,11 +182,12 @@ impl Shares {
 
     /// The pool's level if it held this, in the resources that `among` has.
     pub(crate) fn level(&self, pool: PoolId, held: Resources, among: Resources) -> Level {
-        let Scale { floor, step } = &self.scales[pool.index()];
-        let each = among
-            .present()
-            .map(|resource| (held[resource] as f64 - floor[resource as usize]) / step[resource as usize]);
-        Level(each.fold(f64::MIN, f64::max))
+        self.scales[pool.index()].level(held, among)
+    }
+
+    /// The same, with its past use left out.
+    pub(crate) fn present_level(&self, pool: PoolId, held: Resources, among: Resources) -> Level {
+        Scale { debt: ByResource::default(), ..self.scales[pool.index()] }.level(held, among)
     }
 
     /// No pool that has runs to evict is above this, in the resources that `among` has.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{evictable::Evictable, run::Run};
 use crate::{
     ids::{PoolId, Serial},
-    terms::{add_held, take_held},
+    terms::{Charge, add_held, take_held},
 };
 
 /// Runs that were launched together mostly end together. In pages of neighbouring serial numbers they share lines of
@@ -188,6 +188,10 @@ impl Runs {
             }
             (run.record.replaced, run.charge) = (true, None);
         });
+    }
+
+    pub(crate) fn move_to(&mut self, serial: Serial, leaf: PoolId) {
+        self.refile(serial, |run| run.charge = run.charge.map(|charge| Charge { pool: leaf, ..charge }));
     }
 
     fn refile(&mut self, serial: Serial, change: impl FnOnce(&mut Run)) {

@@ -8,7 +8,7 @@ use keirin_model::{
 };
 
 use super::{
-    pool::{cap_reason, preemption_reason},
+    pool::{cap_reason, preemption_reason, turn_reason},
     room::{is_lasting, room_reasons},
     service::service_reasons,
 };
@@ -21,6 +21,7 @@ use crate::{
         view::View,
     },
     refusal::Refusal,
+    terms::CapKind,
 };
 
 /// Why a live job's tasks, or some of them, are not running.
@@ -99,13 +100,19 @@ fn explain_queued(view: &View, job: &Job, line: &Line, why: &mut Why) {
                 why.forecast = forecast(view, line, plan.ok()).filter(|_| capped.is_none());
             }
             if !why.reasons.iter().any(|reason| is_lasting(reason) || reason.code == "held") {
-                why.reasons.extend(preemption_reason(view, line));
+                why.reasons.extend(turn_reason(view, line).filter(|_| capped.is_none()));
+                why.reasons.extend(
+                    preemption_reason(view, line)
+                        .filter(|_| capped.is_none_or(|capped| capped.cap.kind != CapKind::Budget)),
+                );
             }
         }
     }
     if let Some(first) = lines().next().map(|first| first.first().job).filter(|_| ahead > 0) {
         let jobs = if ahead == 1 { format!("job {first} is") } else { format!("{ahead} jobs, job {first} first, are") };
-        let message = format!("{jobs} ahead of it in {}", view.pools[line.pool].path());
+        let (pool, whose) =
+            (&view.pools[line.pool], if view.pools[line.pool].owner().is_some() { " among its owner's" } else { "" });
+        let message = format!("{jobs} ahead of it{whose} in {}", pool.path());
         why.reasons.push(Reason::new("queued", message).fixed_by("a higher `priority` goes first"));
     }
 }

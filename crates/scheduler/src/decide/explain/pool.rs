@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keirin_model::{Resources, api::Reason};
+use keirin_model::{EvictFor, Resource, Resources, api::Reason};
 
 use crate::{
     agenda::Line,
@@ -12,7 +12,7 @@ use crate::{
         preempt::Planner,
         view::View,
     },
-    ids::ROOT,
+    ids::{PoolId, ROOT},
     terms::{CapKind, Capped, Claim},
 };
 
@@ -31,6 +31,10 @@ pub(super) fn cap_reason(view: &View, line: &Line, capped: Capped) -> Reason {
         }
     };
     let (code, what, key) = match cap.kind {
+        CapKind::Budget => return budget_reason(view, cap.pool, resource),
+        CapKind::Limit | CapKind::MaxRunning if pool.owner().is_some() => {
+            ("owner_limit", format!("{} may have at most", pool.title()), format!("raise the `per_owner` of {path}"))
+        }
         CapKind::Limit if cap.pool == ROOT => {
             let keepers =
                 view.pools.iter().filter(|(_, pool)| pool.spec().is_static && pool.reservation()[resource] > 0).take(3);
@@ -76,6 +80,53 @@ pub(super) fn cap_reason(view: &View, line: &Line, capped: Capped) -> Reason {
     Reason::new(code, format!("{subject}{what} {}; {state}", show(most))).fixed_by(fix)
 }
 
+fn budget_reason(view: &View, id: PoolId, resource: Resource) -> Reason {
+    let (pool, reading) = (&view.pools[id], view.pools.reading(id, view.now));
+    let (path, budget) = (pool.path(), pool.spec().budget);
+    let (unit, used, most) = match resource {
+        Resource::Gpu => ("GPU", reading.gpu_hours, budget.and_then(|budget| budget.gpu_hours)),
+        _ => ("CPU", reading.cpu_hours, budget.and_then(|budget| budget.cpu_hours)),
+    };
+    let (most, per, until) =
+        (most.unwrap_or_default(), budget.map(|budget| budget.per.to_string()).unwrap_or_default(), reading.period.1);
+    let message = format!(
+        "pool {path} has used {used} of its {most} {unit} hours a {per}, so nothing new starts in it until {until}"
+    );
+    Reason::new("budget", message)
+        .fixed_by(format!("wait {:#}, or raise the `budget` of {path}", until - view.wall_now()))
+}
+
+/// Whose turn it is instead, with the figures, where owners take turns or past use counts.
+pub(super) fn turn_reason(view: &View, line: &Line) -> Option<Reason> {
+    (view.pools.has_history() || view.pools[line.pool].owner().is_some()).then_some(())?;
+    let rivals =
+        view.agenda.queue.firsts_of_pools(|pool| pool != line.pool).filter(|rival| !rival.state.is_impossible());
+    let rival = order::first_of(view.pools, rivals).filter(|rival| order::goes_before(view.pools, rival, line))?;
+    // The two are compared where their branches of the tree part.
+    let branch = |of: &Line, other: &Line| {
+        view.pools.lineage(of.pool).take_while(|&above| !view.pools.is_within(other.pool, above)).last()
+    };
+    let (ours, theirs) = (branch(line, rival)?, branch(rival, line)?);
+    let figures = |id: PoolId| {
+        let pool = &view.pools[id];
+        let past =
+            view.pools.past_use(id, view.now).map(|past| format!(", and has held {} on average", needed(line, past)));
+        format!("{} holds {}{}", pool.title(), needed(line, pool.usage().all), past.unwrap_or_default())
+    };
+    let message = format!("it is the turn of job {}: {}; {}", rival.first().job, figures(theirs), figures(ours));
+    Some(
+        Reason::new("fair_share", message)
+            .fixed_by("its turn comes as others catch up for their shares; `keirin pools` shows how far they are"),
+    )
+}
+
+/// These amounts, in the resources that the line needs.
+fn needed(line: &Line, amounts: Resources) -> String {
+    let parts: Vec<_> =
+        line.unit.needs.present().map(|resource| format!("{} {resource}", resource.show(amounts[resource]))).collect();
+    parts.join(", ")
+}
+
 /// Whether anything will be evicted for it. `None` where there is nobody to take anything from.
 pub(super) fn preemption_reason(view: &View, line: &Line) -> Option<Reason> {
     if view.holds.has_evicted_for(line.id) {
@@ -90,18 +141,21 @@ pub(super) fn preemption_reason(view: &View, line: &Line) -> Option<Reason> {
         });
     }
     let (pool, unit) = (&view.pools[line.pool], &line.unit);
-    let only = |amounts: Resources| {
-        let parts: Vec<_> =
-            unit.needs.present().map(|resource| format!("{} {resource}", resource.show(amounts[resource]))).collect();
-        parts.join(", ")
-    };
-    let figures =
-        format!("{} holds {} and is entitled to {}", pool.path(), only(pool.usage().all), only(pool.entitlement()));
+    let (held, entitled) = (needed(line, pool.usage().all), needed(line, pool.entitlement()));
+    let figures = format!("{} holds {held} and is entitled to {entitled}", pool.title());
     let grounds = order::grounds(view, line);
     let plan = grounds.and_then(|grounds| Planner::default().next(view, line, grounds));
     let Some(grounds) = grounds.filter(|grounds| !grounds.is_only_behind() || plan.is_some()) else {
         let others_hold =
             view.pools[ROOT].usage().runs > pool.usage().runs && cap_on(view, line, Outlook::Now).is_none();
+        let evict_for = view.agenda.reclaims.evict_for();
+        if evict_for != EvictFor::All {
+            let message = format!(
+                "{figures}; the config has `preemption: {{for: {}}}`, so nothing is evicted for it",
+                <&str>::from(evict_for)
+            );
+            return others_hold.then(|| Reason::new("no_preemption", message));
+        }
         let message =
             format!("{figures}; with {} more it would be borrowing, so nothing is evicted for it", unit.needs);
         let fix = format!("raise the `reservation` or the `share` of {}", pool.path());
@@ -152,6 +206,7 @@ fn obstacles(view: &View, line: &Line, grounds: Grounds) -> String {
             Some(charge) if !charge.is_evictable() => "not preemptible",
             Some(_) if !view.jobs[run.task().job].can_spare(1) => "of services that are at their budget",
             Some(charge) if charge.pool == line.pool => "of its own pool",
+            Some(_) if order::is_too_young(view, run, line, grounds) => "that have not lasted their pool's `min_run`",
             Some(_) => "that other pools reserve, are entitled to or have waited their turn for",
         };
         *counts.entry(kind).or_default() += 1;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use keirin_model::{JobKind, Resource, Resources, Time};
+use keirin_model::{EvictFor, JobKind, Resource, Resources, Time};
 
 use super::{
     holds::binds,
@@ -69,7 +69,12 @@ impl Grounds {
 /// `None` if the line has no unit left that anything could be evicted for.
 pub(crate) fn grounds(view: &View, line: &Line) -> Option<Grounds> {
     let planned = if view.holds.has_evicted_for(line.id) { view.holds.of(line.id).len() as u64 } else { 0 };
-    if line.state.is_impossible() || line.units <= planned || waits_behind_own_pools_hold(view, line) {
+    let evict_for = view.agenda.reclaims.evict_for();
+    if evict_for == EvictFor::Nothing
+        || line.state.is_impossible()
+        || line.units <= planned
+        || waits_behind_own_pools_hold(view, line)
+    {
         return None;
     }
     let (pool, needs, is_undivided) = (&view.pools[line.pool], line.unit.usage.all, view.pools.is_undivided());
@@ -79,7 +84,7 @@ pub(crate) fn grounds(view: &View, line: &Line) -> Option<Grounds> {
     let has_room =
         |&above: &PoolId| above != ROOT && is_reserved(&view.pools[above], view.held_soon(above) + needs, needs);
     let grounds = Grounds {
-        claim: if is_undivided { Claim::Borrowing } else { claim(pool, held, needs) },
+        claim: if is_undivided || evict_for != EvictFor::All { Claim::Borrowing } else { claim(pool, held, needs) },
         reserved_by: view
             .pools
             .lineage(line.pool)
@@ -107,6 +112,7 @@ pub(crate) fn is_behind_in_share(view: &View, line: &Line) -> bool {
     let (shares, needs) = (view.pools.shares(), line.unit.usage.all);
     let is_at_own_cap = matches!(line.state, LineState::Capped { cap, .. } if cap.pool == line.pool);
     !view.pools.is_undivided()
+        && view.agenda.reclaims.evict_for() == EvictFor::All
         && !is_at_own_cap
         && shares.level(line.pool, view.held_soon(line.pool) + needs, needs) < shares.highest(needs)
 }
@@ -235,11 +241,39 @@ pub(crate) fn cost_of_evicting(view: &View, run: &Run, line: &Line, grounds: Gro
     })
 }
 
+/// When the run will have lasted its pool's `min_run`, if that has one.
+fn ripe_at(view: &View, run: &Run) -> Option<Time> {
+    let min_run = view.pools[run.charge()?.pool].rules().min_run()?;
+    Some(run.record().started.unwrap_or(run.record().placed) + min_run)
+}
+
+/// Whether only the run's age is enough to rule it out for this line.
+pub(crate) fn is_too_young(view: &View, run: &Run, line: &Line, grounds: Grounds) -> bool {
+    grounds.reserved_by.is_none()
+        && ripe_at(view, run).is_some_and(|ripe| ripe > view.now)
+        && run.charge().is_some_and(|charge| charge.pool != line.pool)
+}
+
+/// When a run of another pool that is too young to be evicted for a share next comes of age, as far as a bounded look tells.
+pub(crate) fn next_ripening(view: &View, claimant: PoolId) -> Option<Time> {
+    const MOST_RUNS: usize = 4096;
+    let pools = view.pools.iter().filter(|&(id, pool)| id != claimant && pool.rules().min_run().is_some());
+    let runs =
+        pools.flat_map(|(id, _)| [false, true].into_iter().flat_map(move |kind| view.runs.evictable(id, kind, false)));
+    runs.take(MOST_RUNS).filter_map(|run| ripe_at(view, run)).filter(|&ripe| ripe > view.now).min()
+}
+
 /// Whether two runs cost the same to evict, but for their age.
 pub(crate) fn are_alike(view: &View, one: &Run, other: &Run) -> bool {
     let traits = |run: &Run| {
         let charge = run.charge().filter(|charge| charge.kind == JobKind::Batch && !run.is_stopping())?;
-        Some((charge.class, charge.is_in_gang, run.waited_its_turn(), view.agenda.reclaims.is_preemptor(run.serial())))
+        Some((
+            charge.class,
+            charge.is_in_gang,
+            ripe_at(view, run),
+            run.waited_its_turn(),
+            view.agenda.reclaims.is_preemptor(run.serial()),
+        ))
     };
     one.task().job == other.task().job
         && one.resources() == other.resources()
@@ -296,9 +330,10 @@ impl<'a> Case<'a> {
                     && self.borrowed != Resources::ZERO
                     && !self.is_reserved()
                     && self.evens_out()
+                    && self.may_go_for_share()
             }
         };
-        !is_preemptor && is_owed() || self.stays_ahead(is_preemptor) && !self.is_reserved()
+        !is_preemptor && is_owed() || self.stays_ahead(is_preemptor) && !self.is_reserved() && self.may_go_for_share()
     }
 
     /// The run's pools, up to where its branch of the tree meets the line's.
@@ -321,6 +356,19 @@ impl<'a> Case<'a> {
             (self.view.held_to_stay(id) - self.spent)[resource]
                 > pool.reservation()[resource].min(pool.entitlement()[resource])
         })
+    }
+
+    /// Past use decides who gets room that comes free, but no pool loses a run for it: one that has used more in the past
+    /// is brought down no further than to what the other will hold.
+    fn may_go_for_share(&self) -> bool {
+        let Self { view, line, pool, .. } = *self;
+        let (shares, needs) = (view.pools.shares(), line.unit.usage.all);
+        let is_ahead_now = || {
+            let ours = shares.present_level(line.pool, view.held_soon(line.pool) + needs, needs);
+            ours.is_at_most(shares.present_level(pool, self.held - self.lost(), needs))
+        };
+        self.run.is_none_or(|run| ripe_at(view, run).is_none_or(|ripe| ripe <= view.now))
+            && (!view.pools.has_history() || is_ahead_now())
     }
 
     fn lost(&self) -> Resources {

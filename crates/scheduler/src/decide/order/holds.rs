@@ -1,6 +1,6 @@
 //! Who gets room held, and who must leave it alone.
 
-use super::queue::{claim_of, goes_before, is_starving};
+use super::queue::{claim_of, goes_before, is_owner_within_reservation, is_starving};
 use crate::{agenda::Line, books::holds::Hold, decide::view::View, ids::HoldId, terms::Claim};
 
 /// Whether `line` must leave alone room that is gathered for `holder`.
@@ -11,7 +11,15 @@ pub(crate) fn would_bind(view: &View, holder: &Line, line: &Line) -> bool {
     if holder.pool == line.pool {
         return holder.first() < line.first();
     }
-    match (claim_of(view, holder), claim_of(view, line)) {
+    let are_colleagues = view.pools.named_pool(holder.pool) == view.pools.named_pool(line.pool);
+    let claim = |line: &Line| {
+        if !are_colleagues && is_owner_within_reservation(view.pools, line) {
+            Claim::Reserved
+        } else {
+            claim_of(view, line)
+        }
+    };
+    match (claim(holder), claim(line)) {
         (theirs, Claim::Reserved) => theirs == Claim::Reserved,
         (Claim::Borrowing, ours) => ours == Claim::Borrowing,
         _ => true,

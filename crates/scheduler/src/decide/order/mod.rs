@@ -11,11 +11,13 @@ mod holds;
 mod queue;
 
 pub(super) use self::{
-    evictions::{Cost, Spent, are_alike, casualties, cost_of_evicting, may_evict, may_lose, victim_pools},
+    evictions::{
+        Cost, Spent, are_alike, casualties, cost_of_evicting, is_too_young, may_evict, may_lose, victim_pools,
+    },
     holds::{binds, binds_all_other_pools, deserves_hold, would_bind},
     queue::{STARVING_AFTER, first_of, is_behind_at, is_starving},
 };
 pub(crate) use self::{
-    evictions::{Grounds, VictimPools, grounds, is_behind_in_share},
+    evictions::{Grounds, VictimPools, grounds, is_behind_in_share, next_ripening},
     queue::{borrows_at, goes_before, standing, streak},
 };

@@ -61,7 +61,16 @@ pub(crate) fn standing(pools: &Pools, line: &Line) -> Standing {
     let claim = claim(pool, pool.usage().all, needs);
     let held = if claim > Claim::Entitled { pool.usage().all + needs } else { pool.usage().all };
     let level = if claim == Claim::Reserved { Level::default() } else { pools.shares().level(line.pool, held, needs) };
-    Standing { claim, level, fullness: fullness(pool, held, needs.present()) }
+    let is_unreserved = claim != Claim::Reserved && !is_owner_within_reservation(pools, line);
+    // Owners who are level differ in their entitlements only by rounding, so the older job goes first.
+    let fullness = if pool.owner().is_some() { Level::default() } else { fullness(pool, held, needs.present()) };
+    Standing { is_unreserved, claim, level, last_turn: pool.last_turn(), fullness }
+}
+
+/// An owner reserves nothing itself, but against other pools it has the claim of the pool that it is in.
+pub(super) fn is_owner_within_reservation(pools: &Pools, line: &Line) -> bool {
+    let (pool, needs) = (&pools[pools.named_pool(line.pool)], line.unit.usage.all);
+    pools[line.pool].owner().is_some() && is_reserved(pool, pool.usage().all + needs, needs)
 }
 
 /// Whether `one` gets room that both could use.

@@ -93,7 +93,7 @@ impl<'a> ByEviction<'a> {
                 if run.resources() != last.0 {
                     last = (run.resources(), order::may_lose(view, pool, run.resources(), line, grounds));
                 }
-                last.1 && !view.is_doomed(run)
+                last.1 && !view.is_doomed(run) && !order::is_too_young(view, run, line, grounds)
             }))
         };
         let kinds =
@@ -198,7 +198,7 @@ impl<'a> ByEviction<'a> {
                 CapKind::MaxRunning => true,
                 _ if run.resources()[cap.resource] == 0 => false,
                 CapKind::Limit => true,
-                CapKind::Reservation => false,
+                CapKind::Reservation | CapKind::Budget => false,
                 CapKind::Controllers => charge.class.is_controller,
                 CapKind::Slack => charge.class.is_revocable,
             })
