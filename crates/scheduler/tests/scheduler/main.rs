@@ -21,3 +21,4 @@ mod rollouts;
 mod schedules;
 mod services;
 mod tracking;
+mod turns;

@@ -7,6 +7,7 @@ mod gangs;
 mod golden;
 mod guarantees;
 mod services;
+mod turns;
 
 use keirin_files::{LARGEST_WORKLOAD, Scenario, Source};
 use keirin_model::Time;
