@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use keirin_client::{Pool, PoolPath};
+use keirin_client::{Owner, Pool, PoolPath, PoolSpec, Resources};
 use keirin_files::{LARGEST_POOLS_FILE, Source};
 use keirin_model::Resource;
 
@@ -13,11 +13,14 @@ use crate::{
 };
 
 const BAR: usize = 20;
+/// The column that is shown only where past use counts.
+const PAST_USE: usize = 7;
 
 /// Show the tree of pools, with what each holds and is entitled to
 #[derive(clap::Args)]
 #[command(
-    after_help = "A bar is the whole cluster: █ is held, ▒ is held beyond the entitlement, ░ is entitled to and not held.\n\n\
+    after_help = "A bar is the whole cluster: █ is held, ▒ is held beyond the entitlement, ░ is entitled to and not held.\n\
+    Where owners take turns, each is listed below its pool as @NAME. PAST USE is what was held on average.\n\n\
     Example:\n  keirin pools"
 )]
 pub(crate) struct ListArgs {}
@@ -72,11 +75,25 @@ fn show(pools: &[Pool], global: &Global) -> Outcome {
         listing.finish("")?;
         return DONE;
     }
-    let header = ["POOL", "RESOURCE", "USE", "HOLDS", "ENTITLED", "RESERVED", "LIMIT", "WAITING FOR", "TASKS"]
-        .map(str::to_owned)
-        .to_vec();
-    let rows = pools.iter().zip(branches(pools)).flat_map(|(pool, branch)| rows(pool, root, branch));
-    print::line(print::columns(std::iter::once(header).chain(rows)))?;
+    let has_history = below.iter().any(|pool| pool.past_use.is_some());
+    let header =
+        ["POOL", "RESOURCE", "USE", "HOLDS", "ENTITLED", "RESERVED", "LIMIT", "PAST USE", "WAITING FOR", "TASKS"];
+    let mut table = vec![header.map(str::to_owned).to_vec()];
+    for (pool, (before, below)) in pools.iter().zip(branches(pools)) {
+        let name = pool.path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("/");
+        let title = format!("{before}{name}{}", if pool.is_static { " (static)" } else { "" });
+        table.extend(rows(pool, root, (title, &below)));
+        for owner in &pool.owners {
+            table.extend(rows(&as_pool(owner, pool), root, (format!("{below}  @{}", owner.name), &below)));
+        }
+    }
+    for row in table.iter_mut().filter(|_| !has_history) {
+        row.remove(PAST_USE);
+    }
+    print::line(print::columns(table.into_iter()))?;
+    for line in below.iter().filter_map(budget) {
+        print::line(line)?;
+    }
     DONE
 }
 
@@ -99,15 +116,44 @@ fn branches(pools: &[Pool]) -> Vec<(String, String)> {
     branches
 }
 
-fn rows(pool: &Pool, root: &Pool, (before, below): (String, String)) -> Vec<Vec<String>> {
+/// An owner's figures, in the form of a pool's.
+fn as_pool(owner: &Owner, pool: &Pool) -> Pool {
+    let mut spec = PoolSpec::new(pool.path.clone());
+    spec.limit = pool.per_owner.unwrap_or_default().limit;
+    let mut shown = Pool::new(&spec, Resources::ZERO);
+    shown.entitlement = owner.entitlement;
+    shown.allocation = owner.allocation;
+    shown.demand = owner.demand;
+    shown.running = owner.running;
+    shown.pending = owner.pending;
+    shown.past_use = owner.past_use;
+    shown
+}
+
+/// How much of the pool's budget is gone, if it has one.
+fn budget(pool: &Pool) -> Option<String> {
+    let (budget, spent) = pool.budget.zip(pool.spent.as_ref())?;
+    let figures = [("GPU", spent.gpu_hours, budget.gpu_hours), ("CPU", spent.cpu_hours, budget.cpu_hours)];
+    let figures =
+        figures.into_iter().filter_map(|(unit, used, most)| Some(format!("{used} of its {} {unit} hours", most?)));
+    Some(format!(
+        "{} has used {} for the {} until {}",
+        pool.path,
+        figures.collect::<Vec<_>>().join(" and "),
+        budget.per,
+        spent.until
+    ))
+}
+
+/// `title` starts the first row, and `below` each further one.
+fn rows(pool: &Pool, root: &Pool, (title, below): (String, &str)) -> Vec<Vec<String>> {
     let limit = pool.limit.resources();
     let matters = |&resource: &Resource| {
         resource == Resource::Cpu
-            || (pool.allocation + pool.demand)[resource] > 0
+            || (pool.allocation + pool.demand + pool.past_use.unwrap_or_default())[resource] > 0
             || limit[resource] < u64::MAX
             || pool.path != root.path && pool.reservation[resource] > 0
     };
-    let name = pool.path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("/");
     let row = |resource: Resource| {
         let show = |amount: u64| if amount == 0 || amount == u64::MAX { "-".to_owned() } else { resource.show(amount) };
         let cells = |amount: u64| {
@@ -125,17 +171,14 @@ fn rows(pool: &Pool, root: &Pool, (before, below): (String, String)) -> Vec<Vec<
             .into_iter()
             .filter(|&(count, _)| count > 0 && is_first);
         vec![
-            if is_first {
-                format!("{before}{name}{}", if pool.is_static { " (static)" } else { "" })
-            } else {
-                below.clone()
-            },
+            if is_first { title.clone() } else { below.to_owned() },
             resource.to_string(),
             bar.collect(),
             show(pool.allocation[resource]),
             show(pool.entitlement[resource]),
             show(if pool.path == root.path { 0 } else { pool.reservation[resource] }),
             if limit[resource] == 0 { "0".to_owned() } else { show(limit[resource]) },
+            show(pool.past_use.unwrap_or_default()[resource]),
             show(pool.demand[resource]),
             tasks.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", "),
         ]
