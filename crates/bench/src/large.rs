@@ -41,6 +41,15 @@ fn row(measure: &str, is_scattered: bool, target: f64, options: &Options) {
     print_row(measure, &figures, lives as f64 / time, Target::AtLeast(target));
 }
 
+pub(crate) fn with_owners(options: &Options) {
+    let of = |owners| {
+        rate(&mut Rig::with_owners(engine(options.hosts.unwrap_or(HOSTS)), owners), options.lives.unwrap_or(LIVES))
+    };
+    let (without, with) = (of(0), of(1000));
+    let figures = format!("{with:.0} / {without:.0} lives a second");
+    print_row("rate with 1,000 owners and past use, over that without", &figures, with / without, Target::AtLeast(0.8));
+}
+
 pub(crate) fn growth(options: &Options) {
     let lives = options.lives.unwrap_or(LIVES);
     let row = |what: &str, [small, large]: [f64; 2]| {

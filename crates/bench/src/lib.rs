@@ -19,11 +19,12 @@ pub use crate::parts::{Options, Part, run_parts};
 pub const HOSTS: usize = 50_000;
 
 /// The benchmarks of the scheduler alone.
-pub const PARTS: [Part; 10] = [
+pub const PARTS: [Part; 11] = [
     ("task-memory", memory::of_live_task),
     ("job-memory", memory::of_waiting_job),
     ("large", large::even),
     ("scattered", large::scattered),
+    ("owners", large::with_owners),
     ("contended", contended::small),
     ("contended-large", contended::large),
     ("instructions", instructions::run),

@@ -1,11 +1,11 @@
 //! The scheduler alone, on virtual time.
 
 use keirin_model::{
-    Duration, Incarnation, JobId, JobSpec, Policy, Preemption, Submission, Time,
+    Duration, FairBy, Incarnation, JobId, JobSpec, Policy, Preemption, Submission, Time,
     engine::{EngineId, EngineInfo, Report},
     record::Changes,
 };
-use keirin_scheduler::{Census, Input, Query, Request, Scheduler};
+use keirin_scheduler::{Census, Input, NewJob, Query, Request, Scheduler};
 
 use crate::workload::{Runs, Workload, success};
 
@@ -20,24 +20,39 @@ pub struct Rig {
     pub runs: Runs,
     /// Given each turn's changes.
     pub store: Box<dyn FnMut(Changes)>,
+    owners: usize,
 }
 
 impl Rig {
     /// With the workload's pools, and no jobs yet.
     pub fn new(engine: EngineInfo) -> Self {
-        let (workload, policy) = (
-            Workload::new(&engine),
-            Policy { preemption: Preemption { delay: Duration::seconds(5) }, ..Policy::default() },
-        );
+        Self::with_owners(engine, 0)
+    }
+
+    /// With any owners, they take turns in each pool, and past use counts.
+    pub(crate) fn with_owners(engine: EngineInfo, owners: usize) -> Self {
+        let workload = Workload::new(&engine);
+        let mut policy =
+            Policy { preemption: Preemption { delay: Duration::seconds(5), evict_for: None }, ..Policy::default() };
+        if owners > 0 {
+            (policy.fair_by, policy.fairness.half_life) = (FairBy::Owner, Some(Duration::minutes(7 * 24 * 60)));
+        }
         let mut scheduler = Scheduler::new(Time(0), Incarnation(0), &policy, vec![engine], Default::default());
         scheduler.handle(Time(0), Input::report(EngineId(0), Report::Connected));
         scheduler.handle(Time(0), Request::ApplyPools(workload.pools.clone())).into_done().unwrap();
-        Self { scheduler, workload, runs: Runs::default(), store: Box::new(drop) }
+        Self { scheduler, workload, runs: Runs::default(), store: Box::new(drop), owners }
     }
 
     /// It is placed by the next `settle`.
     pub fn submit(&mut self, job: JobSpec) -> JobId {
-        self.scheduler.handle(self.runs.now, Request::submit(Submission::from(job))).into_job().unwrap().id
+        let mut new = NewJob::from(Submission::from(job));
+        if self.owners > 0 {
+            // The owners are the members of a hundred teams, each of which has all its work in one pool.
+            let number = self.workload.pools.iter().position(|pool| pool.path == new.submission.job.pool).unwrap_or(0);
+            new.submission.job.pool = self.workload.pools[number % 100].path.clone();
+            new.submitter.name = format!("user-{}", number % self.owners);
+        }
+        self.scheduler.handle(self.runs.now, Request::submit(new)).into_job().unwrap().id
     }
 
     /// As from its engine.
