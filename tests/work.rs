@@ -34,7 +34,7 @@ fn work(hosts: usize, backlog: i64) -> [f64; 2] {
 
 #[test]
 fn a_task_visits_few_hosts_and_writes_few_rows_on_a_cluster_of_any_size_and_behind_any_backlog() {
-    for (hosts, backlog, most) in [(500, 0, [4.0, 4.0]), (5000, 0, [5.0, 4.0]), (2000, 500_000, [40.0, 5.0])] {
+    for (hosts, backlog, most) in [(500, 0, [4.0, 4.0]), (5000, 0, [5.0, 4.0]), (2000, 500_000, [30.0, 5.0])] {
         let counts = work(hosts, backlog);
         println!("{hosts} hosts, {backlog} cores behind: {counts:.1?}");
         assert!(counts[0] <= most[0] && counts[1] <= most[1], "the most is {most:?}");
@@ -51,7 +51,7 @@ fn a_task_takes_little_work_on_a_cluster_that_many_pools_fight_over() {
     let counts = [cluster.scheduler.hosts_visited() as usize, rows.get(), cluster.evictions];
     let counts = counts.map(|count| count as f64 / cluster.lives() as f64);
     println!("contended: hosts visited, rows and evictions: {counts:.2?}");
-    let most = [200.0, 20.0, 0.7];
+    let most = [60.0, 17.0, 0.55];
     assert!(counts.iter().zip(most).all(|(&count, most)| count <= most), "the most is {most:?}");
 }
 
