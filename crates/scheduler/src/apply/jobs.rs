@@ -141,6 +141,7 @@ pub(super) fn restart(state: &mut State, id: JobId, request: Restart) -> Result<
 fn recall(state: &mut State, mut job: Job, ended: &EndedJobs) -> Result<(), Refusal> {
     let id = job.id();
     submission::shape(&state.view(), &mut job)?;
+    submission::check_timeout_again(&state.view(), &job)?;
     // Those of its own dependencies that had succeeded may have been run again since. One that has been forgotten has not.
     for dependency in job.after().collect::<Vec<_>>() {
         if state.books.jobs.has(dependency) || ended.contains_key(&dependency) {

@@ -96,6 +96,22 @@ fn update(
     Ok(Submit::NewVersion(Box::new(changed)))
 }
 
+/// A job that has ended keeps its timeout when it is restarted, so that must be within what its pool allows by now.
+pub(crate) fn check_timeout_again(view: &View, job: &Job) -> Result<(), Refusal> {
+    let spec = job.spec();
+    let most = view.pools[view.pools.leaf(&spec.pool)?].rules().max_timeout();
+    let is_too_long = |most: &_| {
+        spec.kind == JobKind::Batch && spec.schedule.is_none() && spec.timeout.is_none_or(|timeout| timeout > *most)
+    };
+    most.filter(is_too_long).map_or(Ok(()), |most| {
+        Err(Refusal::Conflict(format!(
+            "job {} may run for longer than the max_timeout of {most} that {} now has; submit it again",
+            job.id(),
+            spec.pool
+        )))
+    })
+}
+
 /// A job that is ready to come into the books.
 pub(crate) fn new_job(view: &View, mut definition: JobDefinition, progress: JobProgress) -> Result<Job, Refusal> {
     let spec = &mut definition.spec;

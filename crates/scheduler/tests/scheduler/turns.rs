@@ -105,3 +105,14 @@ fn a_batch_job_gets_its_pools_default_timeout_and_no_more_than_the_lowest_maximu
     assert_eq!(timeout(json!({"name": "web", "pool": "/a/y", "kind": "service"})), Ok(None));
     assert!(matches!(timeout(json!({"pool": "/a/x", "timeout": "3h"})), Err(Refusal::TimeoutTooLong { .. })));
 }
+
+#[test]
+fn a_job_that_has_ended_is_not_restarted_past_a_newer_max_timeout() {
+    let mut cluster = Cluster::new(&[cores(8)]);
+    let jobs = [json!({}), json!({"timeout": "2h"}), json!({"timeout": "1h"})].map(|file| cluster.submit(file));
+    for job in jobs {
+        cluster.end(job, 0, Outcome::Exited(0));
+    }
+    cluster.apply(json!([{"path": "/default", "max_timeout": "1h"}]));
+    assert_eq!(jobs.map(|job| cluster.restart(job, None, false).is_ok()), [false, false, true]);
+}
