@@ -6,7 +6,7 @@ use keirin_model::{Duration, Time};
 
 use crate::{
     ids::{Group, HostId, LineId, PoolId},
-    terms::{Cap, Rank, Unit},
+    terms::{Cap, PlaceAtCap, Rank, Unit},
 };
 
 /// Where one of its units cannot start, none can. So the line is tried once for all of them, and then waits in one of
@@ -19,8 +19,9 @@ pub(crate) enum LineState {
     /// runs had ended, so that no room can be held for it.
     Asleep { is_unholdable: bool },
     /// It waits for one of its pools to hold less.
-    Capped { cap: Cap, borrows: bool },
-    /// Its unit alone is more than one of its pools allows. Or one of them has spent its budget. It waits for the pools, the cluster or the period to change.
+    Capped { cap: Cap, place: PlaceAtCap },
+    /// Its unit alone is more than one of its pools allows, or one of them has spent its budget. It waits for the pools,
+    /// the cluster or the period to change.
     TooLarge,
     /// No host has the labels that it asks for. It waits for labels to change.
     Unmatched,

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     books::{jobs::Job, pools::Pools},
     ids::{HostId, LineId, PoolId},
-    terms::{Cap, CapKind, Demand, Rank, Standing, Unit, set},
+    terms::{Cap, CapKind, Demand, PlaceAtCap, Rank, Standing, Unit, set},
 };
 
 /// The lines that one job is in.
@@ -51,7 +51,7 @@ pub(crate) struct Queue {
     /// How often room has been looked for to hold.
     plans: usize,
 
-    capped: BTreeSet<(Cap, bool, Rank, LineId)>,
+    capped: BTreeSet<(Cap, PlaceAtCap, Rank, LineId)>,
     /// Pools whose caps may have room for the first line that waits at each.
     loosened: BTreeSet<PoolId>,
 
@@ -169,8 +169,8 @@ impl Queue {
                 }
                 self.sleepers.set(&line.unit, id, is_in);
             }
-            LineState::Capped { cap, borrows } => {
-                set(&mut self.capped, (cap, borrows, line.first, id), is_in);
+            LineState::Capped { cap, place } => {
+                set(&mut self.capped, (cap, place, line.first, id), is_in);
                 self.loosened.insert(cap.pool);
             }
             LineState::TooLarge => set(&mut self.too_large, id, is_in),
@@ -421,16 +421,17 @@ impl Queue {
 
     /// The first line that waits at this cap.
     pub(crate) fn first_at(&self, cap: Cap) -> Option<&Line> {
-        let &(found, .., id) = self.capped.range((cap, false, Rank::FIRST, LineId(0))..).next()?;
+        let &(found, .., id) = self.capped.range((cap, PlaceAtCap::default(), Rank::FIRST, LineId(0))..).next()?;
         (found == cap).then(|| &self[id])
     }
 
     /// At each of the pool's caps, the first line that borrows and the first that does not.
     pub(crate) fn firsts_at_caps_of(&self, pool: PoolId) -> impl Iterator<Item = &Line> {
         let lowest = Cap { pool, kind: CapKind::MaxRunning, resource: Resource::Cpu };
-        let first = self.capped.range((lowest, false, Rank::FIRST, LineId(0))..).next();
-        let after = |&&(cap, borrows, ..): &&(Cap, bool, Rank, LineId)| {
-            self.capped.range((cap, borrows, Rank::LAST, LineId(u32::MAX))..).next()
+        let first = self.capped.range((lowest, PlaceAtCap::default(), Rank::FIRST, LineId(0))..).next();
+        let after = |&&(cap, place, ..): &&(Cap, PlaceAtCap, Rank, LineId)| {
+            let last = PlaceAtCap { last_turn: u64::MAX, ..place };
+            self.capped.range((cap, last, Rank::LAST, LineId(u32::MAX))..).next()
         };
         std::iter::successors(first, after).take_while(move |(cap, ..)| cap.pool == pool).map(|&(.., id)| &self[id])
     }

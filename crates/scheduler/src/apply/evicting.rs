@@ -95,7 +95,7 @@ fn evict_for(state: &mut State, pool: PoolId) {
             Outcome::OutOfBudget => return state.note(Change::EvictionsDue(pool)),
         }
     }
-    let ripening = (failed_for_share && state.books.pools.has_min_run())
+    let ripening = (!failed.is_empty() && state.books.pools.has_min_run())
         .then(|| order::next_ripening(&state.view(), pool))
         .flatten();
     let reclaims = &mut state.agenda.reclaims;
@@ -112,7 +112,9 @@ fn evict_for(state: &mut State, pool: PoolId) {
     }
     // In these cases another search must follow, even if nothing changes.
     if was_cut_short || ripening.is_some() || is_deferred && was_paused {
-        let (timer, again) = (Timer::Reclaim(pool), reclaims.paused_until(pool));
+        let is_paused = failed_for_share || was_cut_short || is_deferred && was_paused;
+        let again = ripening.filter(|_| !is_paused).unwrap_or(reclaims.paused_until(pool));
+        let timer = Timer::Reclaim(pool);
         state.agenda.timers.set(timer, Some(state.agenda.timers.due(timer).map_or(again, |due| due.min(again))));
     }
 }

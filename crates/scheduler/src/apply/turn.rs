@@ -92,6 +92,13 @@ fn try_line(state: &mut State, id: LineId) {
 
 /// For a pool whose budget is spent. That is stored at once, so that a restart of the server lets nothing more start.
 fn await_next_period(state: &mut State, pool: PoolId) {
+    // A budget of nothing is as spent in the next period as in this one.
+    let budget = state.books.pools[pool].spec().budget;
+    if budget
+        .is_some_and(|budget| [budget.cpu_hours, budget.gpu_hours].into_iter().flatten().any(|hours| hours.0 == 0.0))
+    {
+        return;
+    }
     let (_, end) = state.books.pools.reading(pool, state.now).period;
     let due = Some(state.books.clocks.offset().to_steady(end));
     if state.agenda.timers.due(Timer::Budget(pool)) != due {

@@ -77,18 +77,25 @@ pub(crate) fn state_at(view: &View, line: &Line, capped: Capped) -> LineState {
     if capped.is_for_good {
         LineState::TooLarge
     } else {
-        LineState::Capped { cap: capped.cap, borrows: order::borrows_at(view.pools, line, capped.cap) }
+        LineState::Capped { cap: capped.cap, place: order::place_at(view.pools, line, capped.cap) }
     }
 }
 
-/// Of the first lines at the pool's caps, those that no longer belong there.
+/// Of the lines whose turn it is at the pool's caps, those that no longer belong there.
 pub(crate) fn lines_let_through(view: &View, pool: PoolId) -> Vec<LineId> {
     let is_through = |line: &&Line| {
-        let LineState::Capped { cap, borrows } = line.state else { return true };
-        order::borrows_at(view.pools, line, cap) != borrows
+        let LineState::Capped { cap, place } = line.state else { return true };
+        order::place_at(view.pools, line, cap) != place
             || cap_on(view, line, Outlook::Now).is_none_or(|capped| capped.cap != cap)
     };
-    view.agenda.queue.firsts_at_caps_of(pool).filter(is_through).map(|line| line.id).collect()
+    let mut lines: Vec<_> = view.agenda.queue.firsts_at_caps_of(pool).collect();
+    if !lines.is_empty() && view.pools[pool].promised().runs > 0 {
+        // A line that runs were evicted for need not be first, and its victims would wait for it in vain.
+        let served =
+            view.holds.iter().filter(|hold| hold.is_eviction()).filter_map(|hold| view.agenda.queue.get(hold.line()));
+        lines.extend(served.filter(|line| matches!(line.state, LineState::Capped { cap, .. } if cap.pool == pool)));
+    }
+    lines.into_iter().filter(is_through).map(|line| line.id).collect()
 }
 
 /// What `line` must leave of this pool's limits, for units that room is being gathered for.

@@ -19,7 +19,7 @@ pub(crate) use self::{
     findings::Findings,
     seat::{Grant, Seat, Vacancy},
     shape::{Shape, has_all, has_any},
-    standing::{Claim, Level, Rank, Standing},
+    standing::{Claim, Level, PlaceAtCap, Rank, Standing},
     unit::{Part, Unit, master_port, part_of, parts_of},
     usage::{Charge, Class, Demand, Total, Usage, add_held, take_held},
 };

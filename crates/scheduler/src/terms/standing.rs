@@ -44,6 +44,15 @@ pub(crate) struct Standing {
     pub(crate) fullness: Level,
 }
 
+/// A line's place at a cap that several pools or owners share. Lower goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PlaceAtCap {
+    /// It has its entitlement already.
+    pub(crate) borrows: bool,
+    /// When it last started something, if owners take turns under this cap.
+    pub(crate) last_turn: u64,
+}
+
 /// What a pool holds for its share, in whichever of some resources that is highest. Lower goes first.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Level(pub(crate) f64);

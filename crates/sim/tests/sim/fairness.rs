@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{cores, guarantees::dice, simulate};
+use crate::{cores, guarantees::dice, job, simulate};
 
 #[test]
 fn shares_are_of_the_hosts_that_the_competing_jobs_can_use() {
@@ -96,4 +96,30 @@ fn pools_that_compete_for_one_zone_settle_at_their_shares_whatever_happens_in_th
         }
         assert_eq!(early.summary.preemptions, report.summary.preemptions, "{scenario}");
     }
+}
+
+#[test]
+fn a_slot_that_is_taken_under_a_shared_max_running_goes_to_the_pool_that_it_was_taken_for() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 32}}]
+        pools: [{path: /a, max_running: 6}, {path: /a/x}, {path: /a/y}]
+        jobs: [{pool: /a/y, instances: 12}, {pool: /a/x, at: 1m, instances: 12}]
+        until: 1d",
+    );
+    assert_eq!((["/a/x", "/a/y"].map(|pool| cores(&report, pool, 80_000)), report.summary.preemptions), ([3, 3], 3));
+}
+
+#[test]
+fn a_pool_of_tasks_that_fill_the_cluster_does_not_starve_one_of_small_tasks() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 32, gpu: 4}}]
+        pools: [{path: /a}, {path: /b}]
+        jobs:
+          - {name: small, pool: /a, instances: 20, duration: 47m, resources: {gpu: 1}}
+          - {name: large, pool: /b, at: 1m, instances: 500, duration: 1h, resources: {gpu: 4}}
+        until: 2d",
+    );
+    assert!(job(&report, "small").finished.is_some() && job(&report, "large").started.is_some());
 }

@@ -210,3 +210,72 @@ fn a_budget_that_is_spent_stops_new_starts_until_its_next_period() {
         "{why}"
     );
 }
+
+#[test]
+fn owners_take_turns_at_their_pools_max_running_whatever_their_priorities() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 64}}]
+        pools: [{path: /default, fair_by: owner, max_running: 2}]
+        preemption: {for: reservations}
+        jobs:
+          - {name: ada, owner: ada, instances: 10, duration: 1m}
+          - {name: bob, owner: bob, at: 1s, instances: 10, duration: 1m, priority: 1000000}
+          - {name: eve, owner: eve, at: 2s, instances: 10, duration: 1m}",
+    );
+    // Thirty tasks take 15 minutes on two slots, and none of the three is done much before that.
+    let ends = ["ada", "bob", "eve"].map(|name| job(&report, name).finished.unwrap() / 60.0);
+    assert!(ends.iter().all(|end| (13.0..=15.0).contains(end)), "{ends:?}");
+}
+
+#[test]
+fn a_pool_of_owners_is_entitled_to_no_more_than_its_max_running_lets_it_use() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 24}}]
+        pools: [{path: /a, fair_by: owner, max_running: 2}, {path: /b}, {path: /c}]
+        jobs: [{pool: /a, instances: 100}, {pool: /b, at: 1s, instances: 100}, {pool: /c, at: 1m, instances: 100}]
+        until: 2h",
+    );
+    assert_eq!([0, 1, 2].map(|at| report.pools[at].entitlement.cpu / 1000), [2, 11, 11]);
+}
+
+#[test]
+fn a_pool_gains_nothing_by_having_many_owners() {
+    for evict_for in ["reservations", "all"] {
+        let tasks = |pool, owner: u32, at| json!({"pool": pool, "owner": format!("u{owner}"), "at": at, "instances": 500, "duration": format!("{}m", 50 + owner), "resources": {"gpu": 1}});
+        let jobs: Vec<_> = (1..=12).map(|owner| tasks("/a", owner, "0s")).chain([tasks("/b", 0, "1m")]).collect();
+        let report = simulate(json!({
+            "hosts": [{"resources": {"cpu": 8, "gpu": 8}}], "preemption": {"for": evict_for}, "jobs": jobs, "until": "1d",
+            "pools": [{"path": "/a", "fair_by": "owner"}, {"path": "/b", "fair_by": "owner"}],
+        }));
+        for hour in 3..24 {
+            assert_eq!(["/a", "/b"].map(|pool| cores(&report, pool, hour * 3600 + 30)), [4, 4], "{evict_for} {hour}");
+        }
+    }
+}
+
+#[test]
+fn a_run_that_comes_of_age_is_evicted_for_a_colleague_within_their_pools_reservation() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 16, memory: 8GiB}}]
+        pools: [{path: /lab, fair_by: owner, min_run: 30m, reservation: {cpu: 16}}]
+        jobs:
+          - {pool: /lab, owner: ada, instances: 8, resources: {memory: 1GiB}}
+          - {name: bob, pool: /lab, owner: bob, at: 1m, instances: 8, resources: {memory: 1GiB}}
+        until: 2h",
+    );
+    assert!((1800.0..=1830.0).contains(&started(&report, "bob")), "{}", started(&report, "bob"));
+}
+
+#[test]
+fn a_budget_of_nothing_has_no_next_period_to_wait_for() {
+    let report = simulate(
+        "
+        hosts: [{resources: {cpu: 8}}]
+        pools: [{path: /a, budget: {cpu_hours: 0, per: day}}]
+        jobs: [{name: never, pool: /a, duration: 1m}]",
+    );
+    assert_eq!(job(&report, "never").started, None);
+}

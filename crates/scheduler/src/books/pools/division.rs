@@ -57,6 +57,8 @@ impl Redivision {
 #[derive(Clone, Default)]
 struct Stake {
     want: Resources,
+    /// How many of its own tasks wait.
+    tasks: u64,
     floor: Resources,
     weights: Resources,
     /// What its past use counts as.
@@ -174,7 +176,10 @@ impl Division {
             let (firm, revocable) = pool.wants();
             firm + revocable
         } else {
-            pool.children.iter().map(|child| self.stakes[child.index()].want).sum()
+            let children = || pool.children.iter().map(|child| &self.stakes[child.index()]);
+            pool.startable_by_owners(children().map(|stake| stake.want).sum(), || {
+                children().map(|stake| stake.tasks).sum()
+            })
         };
         // What it has used of its own reservation is not held against it.
         let debt = calendar.half_life.map_or_else(Default::default, |half_life| {
@@ -187,6 +192,7 @@ impl Division {
         self.shares.note(id, pool, debt, want != Resources::ZERO, has_evictable_runs);
         self.stakes[id.index()] = Stake {
             want: if pool.spec.is_static { want.most(pool.reservation) } else { want }.least(pool.limit),
+            tasks: pool.demand.tasks,
             // Revocable CPU has no reservations. What is allocated is kept.
             floor: Resources { slack: pool.usage.all.slack, ..pool.reservation },
             weights: pool.spec.share.weights(),

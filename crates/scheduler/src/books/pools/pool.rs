@@ -248,17 +248,29 @@ impl Pool {
         }
     }
 
+    /// How much of what this many tasks wait for could start under its `max_running`.
+    fn startable(&self, waiting: Resources, tasks: u64) -> Resources {
+        match self.spec.max_running.map_or(u64::MAX, |most| u64::from(most).saturating_sub(self.usage.runs)) {
+            0 => Resources::ZERO,
+            vacancies if vacancies >= tasks => waiting,
+            // The next tasks may be larger than the average, and must not be denied the reservation for that.
+            vacancies => Resources::from_fn(|resource| part(waiting[resource], vacancies, tasks.into()))
+                .most(waiting.least(self.reservation - self.usage.all)),
+        }
+    }
+
+    /// What its children want together, as far as its `max_running` lets them have it if they are owners.
+    pub(super) fn startable_by_owners(&self, want: Resources, tasks: impl Fn() -> u64) -> Resources {
+        if self.owners.is_empty() || self.spec.max_running.is_none() {
+            return want;
+        }
+        want.least(self.usage.all + self.startable(want - self.usage.all, tasks()))
+    }
+
     /// What a leaf's firm and revocable work hold and wait for, as far as it could run.
     pub(crate) fn wants(&self) -> (Resources, Resources) {
         let demand = self.demand.beyond(&self.impossible);
-        let vacancies = self.spec.max_running.map_or(u64::MAX, |most| u64::from(most).saturating_sub(self.usage.runs));
-        let startable = |waiting: Resources| match vacancies {
-            0 => Resources::ZERO,
-            _ if vacancies >= demand.tasks => waiting,
-            // The next tasks may be larger than the average, and must not be denied the reservation for that.
-            _ => Resources::from_fn(|resource| part(waiting[resource], vacancies, demand.tasks.into()))
-                .most(waiting.least(self.reservation - self.usage.all)),
-        };
+        let startable = |waiting| self.startable(waiting, demand.tasks);
         let firm = self.usage.all - self.usage.revocable + startable(demand.firm.clamped());
         let revocable = self.usage.revocable + startable(demand.revocable.clamped());
         (firm, if self.owner.is_some() { revocable } else { revocable.least(self.slack_limit()) })

@@ -44,6 +44,11 @@ impl Grounds {
         self.claim <= Claim::Entitled || self.reserved_by.is_some()
     }
 
+    /// The pool whose reservation has room for it, unless `other` is in that pool too and has the same right to it.
+    fn reserved_against(&self, view: &View, other: PoolId) -> Option<PoolId> {
+        self.reserved_by.filter(|&reserving| !view.pools.is_within(other, reserving))
+    }
+
     /// Whether it is a borrower whose only case is that others hold more for their shares.
     pub(crate) fn is_only_behind(&self) -> bool {
         !(self.is_due() || self.outranks || self.displaces_revocable)
@@ -228,7 +233,7 @@ pub(crate) fn cost_of_evicting(view: &View, run: &Run, line: &Line, grounds: Gro
     let is_service = charge.kind == JobKind::Service;
     let breaks_budget = is_service && breaks_budget(view, run, spent.runs_of_its_job);
     // That is the last resort, and only for taking back what its pool has borrowed.
-    let may_break_budget = grounds.reserved_by.is_some() && !is_own && !is_entitled;
+    let may_break_budget = grounds.reserved_against(view, charge.pool).is_some() && !is_entitled;
     (!breaks_budget || may_break_budget).then(|| Cost {
         breaks_budget,
         is_service,
@@ -249,9 +254,10 @@ fn ripe_at(view: &View, run: &Run) -> Option<Time> {
 
 /// Whether only the run's age is enough to rule it out for this line.
 pub(crate) fn is_too_young(view: &View, run: &Run, line: &Line, grounds: Grounds) -> bool {
-    grounds.reserved_by.is_none()
-        && ripe_at(view, run).is_some_and(|ripe| ripe > view.now)
-        && run.charge().is_some_and(|charge| charge.pool != line.pool)
+    ripe_at(view, run).is_some_and(|ripe| ripe > view.now)
+        && run
+            .charge()
+            .is_some_and(|charge| charge.pool != line.pool && grounds.reserved_against(view, charge.pool).is_none())
 }
 
 /// When a run of another pool that is too young to be evicted for a share next comes of age, as far as a bounded look tells.
@@ -320,7 +326,7 @@ impl<'a> Case<'a> {
 
     fn is_fair(&self, is_preemptor: bool) -> bool {
         let Self { view, pool, grounds, .. } = *self;
-        let is_owed = || match grounds.reserved_by.filter(|&owner| !view.pools.is_within(pool, owner)) {
+        let is_owed = || match grounds.reserved_against(view, pool) {
             Some(owner) => {
                 let is_lent = |resource| view.pools[owner].reservation()[resource] > 0 && self.is_overdrawn(resource);
                 !self.is_reserved() || self.borrowed.present().any(is_lent)

@@ -1,7 +1,15 @@
 //! Who gets room held, and who must leave it alone.
 
-use super::queue::{claim_of, goes_before, is_owner_within_reservation, is_starving};
+use super::queue::{claim_of, claim_outside, goes_before, is_starving, is_starving_outside};
 use crate::{agenda::Line, books::holds::Hold, decide::view::View, ids::HoldId, terms::Claim};
+
+fn are_colleagues(view: &View, one: &Line, other: &Line) -> bool {
+    view.pools.named_pool(one.pool) == view.pools.named_pool(other.pool)
+}
+
+fn claim_against(view: &View, line: &Line, other: &Line) -> Claim {
+    if are_colleagues(view, line, other) { claim_of(view, line) } else { claim_outside(view, line) }
+}
 
 /// Whether `line` must leave alone room that is gathered for `holder`.
 ///
@@ -11,15 +19,7 @@ pub(crate) fn would_bind(view: &View, holder: &Line, line: &Line) -> bool {
     if holder.pool == line.pool {
         return holder.first() < line.first();
     }
-    let are_colleagues = view.pools.named_pool(holder.pool) == view.pools.named_pool(line.pool);
-    let claim = |line: &Line| {
-        if !are_colleagues && is_owner_within_reservation(view.pools, line) {
-            Claim::Reserved
-        } else {
-            claim_of(view, line)
-        }
-    };
-    match (claim(holder), claim(line)) {
+    match (claim_against(view, holder, line), claim_against(view, line, holder)) {
         (theirs, Claim::Reserved) => theirs == Claim::Reserved,
         (Claim::Borrowing, ours) => ours == Claim::Borrowing,
         _ => true,
@@ -46,8 +46,9 @@ pub(crate) fn binds(view: &View, id: HoldId, line: &Line) -> bool {
 
 /// Whether the hold keeps out every line of every other pool, whatever that is entitled to.
 pub(crate) fn binds_all_other_pools(view: &View, hold: &Hold) -> bool {
+    let holder = view.holder(hold);
     hold.waived().is_none()
-        && match claim_of(view, view.holder(hold)) {
+        && match claim_of(view, holder).max(claim_outside(view, holder)) {
             Claim::Reserved => true,
             Claim::Entitled | Claim::Short => !view.pools.has_reservations(),
             Claim::Borrowing => false,
@@ -57,9 +58,14 @@ pub(crate) fn binds_all_other_pools(view: &View, hold: &Hold) -> bool {
 /// Whether room should be held for `sleeper` before `line` passes it. `fits_too` says whether the sleeper could have the
 /// very room that the line is about to take, and so merely comes later in the order.
 pub(crate) fn deserves_hold(view: &View, sleeper: &Line, line: &Line, fits_too: impl Fn() -> bool) -> bool {
-    let has_no_claim = || claim_of(view, sleeper) == Claim::Borrowing && !goes_before(view.pools, sleeper, line);
+    let has_no_claim =
+        || claim_against(view, sleeper, line) == Claim::Borrowing && !goes_before(view.pools, sleeper, line);
     // Within its entitlement it has its turn as soon as its pool's level is the lowest, however long that takes. Room
     // that it got out of turn would only be taken back by an eviction.
     let is_in_line = || claim_of(view, sleeper) <= Claim::Entitled && fits_too();
-    would_bind(view, sleeper, line) && (is_starving(view, sleeper) && !is_in_line() || !fits_too() && !has_no_claim())
+    let starves = if are_colleagues(view, sleeper, line) { is_starving } else { is_starving_outside };
+    // A pool of large units starves again as soon as its own run ends. It must not pass one that has starved for longer.
+    let is_hungrier =
+        || starves(view, sleeper) && !(sleeper.pool != line.pool && line.since < sleeper.since && starves(view, line));
+    would_bind(view, sleeper, line) && (is_hungrier() && !is_in_line() || !fits_too() && !has_no_claim())
 }

@@ -19,5 +19,5 @@ pub(super) use self::{
 };
 pub(crate) use self::{
     evictions::{Grounds, VictimPools, grounds, is_behind_in_share, next_ripening},
-    queue::{borrows_at, goes_before, standing, streak},
+    queue::{goes_before, place_at, standing, streak},
 };

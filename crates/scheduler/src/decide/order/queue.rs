@@ -6,7 +6,7 @@ use crate::{
     agenda::{Line, LineState},
     books::pools::{Pool, Pools},
     decide::view::View,
-    terms::{Cap, Claim, Level, Standing},
+    terms::{Cap, Claim, Level, PlaceAtCap, Standing},
 };
 
 /// A line that has started nothing for this long, while its pool has less than its entitlement, gets room held for it
@@ -68,7 +68,7 @@ pub(crate) fn standing(pools: &Pools, line: &Line) -> Standing {
 }
 
 /// An owner reserves nothing itself, but against other pools it has the claim of the pool that it is in.
-pub(super) fn is_owner_within_reservation(pools: &Pools, line: &Line) -> bool {
+fn is_owner_within_reservation(pools: &Pools, line: &Line) -> bool {
     let (pool, needs) = (&pools[pools.named_pool(line.pool)], line.unit.usage.all);
     pools[line.pool].owner().is_some() && is_reserved(pool, pool.usage().all + needs, needs)
 }
@@ -110,16 +110,40 @@ pub(super) fn claim_of(view: &View, line: &Line) -> Claim {
     if is_starving(view, line) { claim.min(Claim::Short) } else { claim }
 }
 
-/// At a cap that several pools share, those that have their entitlement already go last.
-pub(crate) fn borrows_at(pools: &Pools, line: &Line, cap: Cap) -> bool {
-    let pool = &pools[line.pool];
-    cap.pool != line.pool && pool.usage().all[cap.resource] >= pool.entitlement()[cap.resource]
+/// Whether an owner's line has waited long while the pool that it is in has less than its entitlement too. Otherwise a
+/// pool would gain by having many owners, of whom some always hold nothing.
+pub(super) fn is_starving_outside(view: &View, line: &Line) -> bool {
+    let pool = &view.pools[view.pools.named_pool(line.pool)];
+    is_starving(view, line)
+        && line.unit.needs.present().all(|resource| pool.usage().all[resource] < pool.entitlement()[resource])
+}
+
+/// The line's claim against other pools than the one that its jobs name. An owner has no better one than that pool.
+pub(super) fn claim_outside(view: &View, line: &Line) -> Claim {
+    let named = view.pools.named_pool(line.pool);
+    if named == line.pool {
+        return claim_of(view, line);
+    }
+    match claim(&view.pools[named], view.pools[named].usage().all, line.unit.usage.all) {
+        Claim::Reserved => Claim::Reserved,
+        Claim::Borrowing if is_starving_outside(view, line) => Claim::Short,
+        claim => claim.max(claim_of(view, line)),
+    }
+}
+
+/// The line's place among those that wait at this cap, before its job's rank counts.
+pub(crate) fn place_at(pools: &Pools, line: &Line, cap: Cap) -> PlaceAtCap {
+    let (pool, is_shared) = (&pools[line.pool], cap.pool != line.pool);
+    PlaceAtCap {
+        borrows: is_shared && pool.usage().all[cap.resource] >= pool.entitlement()[cap.resource],
+        last_turn: if is_shared && pools[cap.pool].rules().is_fair_by_owner() { pool.last_turn() } else { 0 },
+    }
 }
 
 /// Whether a line that goes before this one waits at this cap.
 pub(crate) fn is_behind_at(view: &View, line: &Line, cap: Cap) -> bool {
     view.agenda.queue.first_at(cap).is_some_and(|first| {
-        let borrows = matches!(first.state, LineState::Capped { borrows: true, .. });
-        first.id != line.id && (borrows, first.first()) < (borrows_at(view.pools, line, cap), line.first())
+        let LineState::Capped { place, .. } = first.state else { return false };
+        first.id != line.id && (place, first.first()) < (place_at(view.pools, line, cap), line.first())
     })
 }
