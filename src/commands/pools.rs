@@ -90,7 +90,7 @@ fn show(pools: &[Pool], global: &Global) -> Outcome {
     for row in table.iter_mut().filter(|_| !has_history) {
         row.remove(PAST_USE);
     }
-    print::line(print::columns(table.into_iter()))?;
+    print::line(print::columns(table))?;
     for line in below.iter().filter_map(budget) {
         print::line(line)?;
     }
