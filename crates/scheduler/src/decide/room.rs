@@ -63,6 +63,13 @@ pub(super) fn holds_in_the_way<'a>(view: &'a View, line: &'a Line, host: HostId)
 fn spares_holds(view: &View, line: &Line, shape: &Shape, id: HostId) -> bool {
     let holds: Vec<_> = holds_in_the_way(view, line, id).collect();
     let Some(then) = first_needed(holds.iter().copied()) else { return true };
+    // A run that was evicted because the unit must be apart from it would otherwise come straight back.
+    let is_shunned = |hold: &&Hold| {
+        hold.is_eviction() && hold.unit().shapes().any(|shape| shape.shuns(&view.first_job(line).spec().labels))
+    };
+    if holds.iter().any(is_shunned) {
+        return false;
+    }
     let mut load = load_without(view, id, |run| is_gone_by(view, run, then));
     for hold in holds {
         add_held(&mut load, hold, id);

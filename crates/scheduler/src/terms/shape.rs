@@ -64,6 +64,12 @@ impl Shape {
         most.map_or(0, |most| u32::MAX - most)
     }
 
+    /// Whether one of its `apart_from` names a job with these labels.
+    pub(crate) fn shuns(&self, labels: &BTreeMap<String, String>) -> bool {
+        let mut clauses = self.placements.iter().flat_map(|placement| placement.clauses());
+        clauses.any(|clause| !clause.apart_from.is_empty() && has_all(&clause.apart_from, labels))
+    }
+
     pub(crate) fn suits(&self, engine: &EngineInfo) -> bool {
         self.features.are_within(engine.features)
     }

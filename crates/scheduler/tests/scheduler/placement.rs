@@ -1,6 +1,6 @@
 //! Where tasks go.
 
-use keirin_model::{Feature, Resources, engine::Outcome};
+use keirin_model::{Duration, Feature, Resources, engine::Outcome};
 use keirin_scheduler::Request;
 use serde_json::{Value, json};
 
@@ -146,4 +146,20 @@ fn fractions_share_one_device_and_never_add_up_to_more_than_it() {
     cluster.end(whole, 0, Outcome::Exited(0));
     let large = cluster.submit(json!({"instances": 3, "resources": {"gpu": 0.6}}));
     assert!(cluster.why(large).reasons[0].message.contains("parts of several devices"));
+}
+
+#[test]
+fn a_run_that_is_evicted_for_a_task_that_must_be_apart_from_it_does_not_come_back_first() {
+    let mut cluster = Cluster::new(&[cores(8)]);
+    cluster.apply(json!([{"path": "/a", "reservation": {"cpu": 2}}, {"path": "/b"}]));
+    let db = cluster.submit(json!({"pool": "/b", "labels": {"app": "db"}, "instances": 2}));
+    let web =
+        cluster.submit(json!({"pool": "/a", "resources": {"cpu": 2}, "placement": {"apart_from": {"app": "db"}}}));
+    cluster.advance(Duration::seconds(31));
+    assert_eq!(cluster.tasks(db).stopping, 2);
+    cluster.end(db, 0, Outcome::Signalled(15));
+    cluster.advance(Duration::seconds(2));
+    assert_eq!((cluster.tasks(db).pending, cluster.tasks(db).stopping), (1, 1));
+    cluster.obey_kills();
+    assert_eq!(cluster.tasks(web).pending, 0);
 }
