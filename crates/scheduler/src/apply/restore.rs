@@ -84,8 +84,11 @@ pub(crate) fn restore(
     }
     // Jobs take their places in the queue only now that all runs are back.
     for id in ids {
-        if state.books.jobs.has(id) {
-            settle::file_job(&mut state, id);
+        match state.books.jobs.get(id).map(Job::is_service) {
+            // Tending a service may move it on, as when its tasks have proved themselves while no server ran.
+            Some(true) => settle::job_changed(&mut state, id),
+            Some(false) => settle::file_job(&mut state, id),
+            None => {}
         }
     }
     // The last server may have stopped before it had written everything again after a step of the clock.

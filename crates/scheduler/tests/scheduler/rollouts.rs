@@ -173,3 +173,13 @@ fn a_batch_job_cannot_take_a_live_services_name() {
     let (mut cluster, _) = rolling(json!({}));
     assert!(cluster.try_submit(json!({"name": "web"})).unwrap_err().to_string().contains("`kind`"));
 }
+
+#[test]
+fn a_rollout_that_came_to_its_end_while_no_server_ran_is_stored_as_done() {
+    let mut cluster = Cluster::new(&[cores(2)]);
+    let job = cluster.submit(web(2, json!({"rollout": {"healthy_for": "5s"}})));
+    assert_eq!(rollout(&cluster, job).state, RolloutState::Rolling);
+    cluster.now = cluster.now + Duration::seconds(10);
+    cluster.restart_server();
+    assert_eq!(rollout(&cluster, job).state, RolloutState::Succeeded);
+}
