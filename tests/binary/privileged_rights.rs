@@ -49,6 +49,35 @@ fn everyone_sees_a_job_and_only_its_owner_and_admins_control_or_read_it() {
 
 #[test]
 #[ignore = "needs root"]
+fn only_an_admin_may_have_a_long_kill_grace() {
+    let Lab { root, ada, chief, admins, .. } = &Lab::with_config("listen: 127.0.0.1:0");
+    let (refusal, long) = ("only an admin may have more than 10m", SERVICE.replace("grace: 0s", "grace: 365d"));
+    ada.ok("keirin run --kill-grace 10m -- true");
+    for verb in ["run", "submit", "submit --dry-run"] {
+        ada.sh(&format!("keirin {verb} --kill-grace 601s -- true")).exits(1).says(refusal);
+    }
+    ada.write("web.yaml", SERVICE);
+    ada.ok("keirin submit web.yaml");
+    ada.write("web.yaml", &long);
+    ada.sh("keirin submit web.yaml").exits(1).says(refusal);
+    let robot = root.caller("robot", "--role submitter");
+    assert_eq!(robot.http("POST /v1/jobs", "{command: 'true', kill_grace: 365d}").status, 403);
+
+    root.ok("run --kill-grace 365d -- true");
+    chief.ok("keirin run --name once --kill-grace 365d -- true");
+    for file in [long.as_str(), SERVICE] {
+        chief.write("own.yaml", file.replace("web", "own"));
+        chief.ok("keirin submit own.yaml --wait");
+    }
+    change_accounts(&format!("gpasswd --delete {} {}", chief.name, admins.0)).exits(0);
+    for line in ["restart once", "scale once 2", "rollout undo own"] {
+        chief.sh(&format!("keirin {line}")).exits(1).says(refusal);
+    }
+    chief.ok("keirin scale own 2");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn rights_follow_the_machines_accounts() {
     let Lab { root, ada, chief, admins, .. } = &Lab::new();
     let job = ada.ok("keirin submit --wait -- echo private");

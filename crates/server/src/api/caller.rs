@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use keirin_model::{JobId, PoolPath, Role, Submitter, UnixUser};
+use keirin_model::{Duration, JobId, JobSpec, PoolPath, Role, Submitter, UnixUser};
 
 use super::{ApiError, Result};
+
+/// For a user who is no admin. Timeouts, evictions and kills all wait this long for a task that ignores TERM.
+const LONGEST_KILL_GRACE: Duration = Duration::minutes(10);
 
 pub(super) struct Caller {
     /// What jobs and events call them.
@@ -24,6 +27,17 @@ impl Caller {
         }
         let own: Vec<_> = self.pools.iter().map(ToString::to_string).collect();
         Err(ApiError::forbidden(format!("{} is not for pool {pool}; it is for {}", self.title, own.join(", "))))
+    }
+
+    pub(super) fn may_have_grace(&self, job: &JobSpec) -> Result<()> {
+        if !self.is_kept_to_own() || job.kill_grace <= LONGEST_KILL_GRACE {
+            return Ok(());
+        }
+        Err(ApiError::forbidden(format!(
+            "a `kill_grace` of {} would keep others waiting, so only an admin may have more than \
+            {LONGEST_KILL_GRACE}; submit the job with a shorter one",
+            job.kill_grace
+        )))
     }
 
     /// An admin with a Unix user is confined too, since an engine that cannot switch users might make them root.

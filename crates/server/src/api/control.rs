@@ -49,6 +49,7 @@ pub(super) async fn restart(
     Query(query): Query<RestartQuery>,
 ) -> Result<Json<Affected>> {
     let id = api.own_job(&job).await?;
+    api.may_run_again(id, false).await?;
     detached(async move {
         let _only_restart = api.restarting.lock().await;
         loop {

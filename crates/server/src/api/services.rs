@@ -30,6 +30,7 @@ impl Session {
 )]
 pub(super) async fn scale(api: Session, Path(job): Path<JobRef>, Query(query): Query<ScaleQuery>) -> Result<Json<Job>> {
     let id = api.own_job(&job).await?;
+    api.may_run_again(id, false).await?;
     api.change_live_job(id, Request::Scale { job: id, instances: query.instances }).await
 }
 
@@ -43,6 +44,9 @@ pub(super) async fn control_rollout(
     Path((job, action)): Path<(JobRef, RolloutAction)>,
 ) -> Result<Json<Job>> {
     let id = api.own_job(&job).await?;
+    if matches!(action, RolloutAction::Undo) {
+        api.may_run_again(id, true).await?;
+    }
     api.change_live_job(id, Request::ControlRollout { job: id, action }).await
 }
 

@@ -120,6 +120,16 @@ impl Session {
         self.caller.may_use(&job.pool).map(|()| job.id)
     }
 
+    /// For a request that starts runs of a stored job, which may have been accepted while its owner was an admin.
+    pub(super) async fn may_run_again(&self, id: JobId, in_any_version: bool) -> Result<()> {
+        if !self.caller.is_kept_to_own() {
+            return Ok(());
+        }
+        let Some(job) = self.peek(move |store| store.stored_job(id)).await? else { return Ok(()) };
+        let others = job.other_versions.iter().filter(|_| in_any_version);
+        others.chain([&job.definition]).try_for_each(|version| self.caller.may_have_grace(&version.spec))
+    }
+
     /// A job whose file and output the caller may see.
     pub(super) async fn readable_job(&self, wanted: &JobRef) -> Result<Job> {
         let job = self.peek_job(wanted).await?;

@@ -115,6 +115,7 @@ async fn accept_once(api: Session, headers: &HeaderMap, submission: Submission) 
 
 async fn new_job(api: &Session, submission: Submission) -> Result<NewJob> {
     api.caller.may_use(&submission.job.pool)?;
+    api.caller.may_have_grace(&submission.job)?;
     let submitter = api.caller.as_submitter();
     // A local engine mounts with the user's own rights. Any other would do it with root's.
     let is_open_elsewhere = |engine: &EngineConfig| {
