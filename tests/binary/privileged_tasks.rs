@@ -6,6 +6,7 @@ use std::{
     path::PathBuf,
 };
 
+use keyutils::Keyring;
 use procfs::process::Process;
 use rustix::process::Signal;
 use serde_json::json;
@@ -146,6 +147,33 @@ fn a_users_variables_reach_no_process_of_roots() {
         assert_eq!(trace.metadata().unwrap().uid(), ada.uid);
         assert!(!fs::read_to_string(trace).unwrap().contains("keirin"));
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_task_leaves_the_servers_session_keyring() {
+    // The server inherits it from this thread, as it would from systemd.
+    Keyring::join_anonymous_session().unwrap().add_keyring("of-the-server").unwrap();
+    let Lab { root, ada, bob, .. } = &Lab::new();
+    // That file lists the keys that its reader can see.
+    assert!(root.ok("run -- cat /proc/keys").contains("of-the-server"));
+    Keyring::join_anonymous_session().unwrap();
+
+    let keys = ada.ok("keirin run -- cat /proc/keys");
+    assert!(!keys.contains("of-the-server"), "{keys}");
+    let is_her_session = |line: &str| line.contains(&format!(" {} ", ada.uid)) && line.ends_with(" _ses: 1");
+    assert!(keys.lines().any(is_her_session), "{keys}");
+
+    // These keys are in the keyring of this process, so they go when it ends.
+    let with_full_quota = "import ctypes, errno, itertools, platform, subprocess
+libc, add_key = ctypes.CDLL(None, use_errno=True), 248 if platform.machine() == 'x86_64' else 217
+for number in itertools.count():
+    if libc.syscall(add_key, b'user', b'%d' % number, b'x', ctypes.c_size_t(1), -2) < 0: break
+assert ctypes.get_errno() == errno.EDQUOT
+subprocess.run('keirin run -- cat /proc/keys'.split(), check=True)";
+    bob.write("fill.py", with_full_quota);
+    let keys = bob.ok("python3 fill.py");
+    assert!(keys.contains("_ses") && !keys.contains("of-the-server"), "{keys}");
 }
 
 #[test]

@@ -7,7 +7,11 @@ use std::{
 };
 
 use keirin_model::UnixUser;
-use nix::unistd::{Gid, Uid, User, getgrouplist, setgroups, setresgid, setresuid};
+use keyutils::{Keyring, SpecialKeyring};
+use nix::{
+    errno::Errno,
+    unistd::{Gid, Uid, User, getgrouplist, setgroups, setresgid, setresuid},
+};
 use rustix::{
     fs::Mode,
     process::{DumpableBehavior, set_dumpable_behavior, umask},
@@ -37,7 +41,10 @@ impl Account {
         let groups = getgrouplist(&CString::new(name.as_str())?, entry.gid).map_err(|error| failed(&error))?;
         // They may have submitted after `newgrp`. That holds only while they are still in that group.
         let group = Some(Gid::from_raw(*gid)).filter(|gid| groups.contains(gid)).unwrap_or(entry.gid);
+        leave_keyring().map_err(|error| failed(&error))?;
         switch(entry.uid, group, &groups).map_err(|error| failed(&error))?;
+        // If their quota of keys is full, they keep the empty keyring that root has just made.
+        let _ = join_own_keyring();
         umask(Mode::from_raw_mode(USUAL_UMASK));
         Ok(Self { name: entry.name, home: entry.dir })
     }
@@ -58,6 +65,21 @@ impl Account {
         }
         template
     }
+}
+
+/// A session keyring outlasts a change of user, and whoever has it can use all its keys. Root leaves it, because a user
+/// could make that step fail by filling their quota of keys.
+fn leave_keyring() -> io::Result<()> {
+    match Keyring::join_anonymous_session().map_err(|error| Errno::from_raw(error.0)) {
+        // The kernel has no keyrings, or a container forbids them, to the task as well.
+        Ok(_) | Err(Errno::ENOSYS | Errno::EPERM | Errno::EACCES) => Ok(()),
+        Err(error) => Err(io::Error::other(format!("cannot leave the server's session keyring: {error}"))),
+    }
+}
+
+/// As at a login, the user's own keyring is linked into it. Otherwise they could not read the keys that are there.
+fn join_own_keyring() -> keyutils::Result<()> {
+    Keyring::join_anonymous_session()?.link_keyring(&Keyring::attach_or_create(SpecialKeyring::User)?)
 }
 
 fn switch(user: Uid, group: Gid, groups: &[Gid]) -> io::Result<()> {
