@@ -149,6 +149,22 @@ fn a_token_acts_as_the_user_it_is_tied_to_or_else_as_nobody() {
 
 #[test]
 #[ignore = "needs root"]
+fn only_an_admins_token_is_tied_to_an_admin() {
+    let Lab { root, ada, chief, admins, .. } = &Lab::with_config("listen: 127.0.0.1:0");
+    for role in ["viewer", "submitter"] {
+        root.keirin(&format!("token create mine --role {role} --user {}", chief.name)).exits(2).says("is an admin");
+    }
+    root.caller("boss", &format!("--role admin --user {}", chief.name)).keirin("token list").exits(0);
+
+    let laptop = root.caller("laptop", &format!("--role submitter --user {}", ada.name));
+    laptop.keirin("jobs").exits(0);
+    change_accounts(&format!("gpasswd --add {} {}", ada.name, admins.0)).exits(0);
+    until("the token to be refused", || laptop.keirin("jobs").code != 0);
+    laptop.keirin("submit -- true").exits(1).says("who is now an admin");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn an_engine_that_cannot_switch_users_takes_only_roots_jobs() {
     let Lab { ada, chief, .. } = &Lab::with_config("engines: [{name: far, type: mesos, masters: ['127.0.0.1:1']}]");
     for user in [ada, chief] {

@@ -88,9 +88,14 @@ impl Session {
                 grant.name
             ))),
             (Some(_), None) => Ok(None),
-            (Some(users), Some(name)) => match users.by_name(name).await.map(|account| account.user) {
-                Some(user) if user.uid == 0 => Err(ApiError::invalid("no token acts as root; name another user")),
-                Some(user) if user.name == *name => Ok(Some(user.uid)),
+            (Some(users), Some(name)) => match users.by_name(name).await {
+                Some(account) if account.user.uid == 0 => {
+                    Err(ApiError::invalid("no token acts as root; name another user"))
+                }
+                Some(account) if account.outranks(grant.role) => Err(ApiError::invalid(format!(
+                    "`{name}` is an admin, as any task that runs as them is; name another user, or give the role admin"
+                ))),
+                Some(account) if account.user.name == *name => Ok(Some(account.user.uid)),
                 _ => Err(ApiError::invalid(format!("the server's machine has no user `{}`", excerpt(name)))),
             },
         }

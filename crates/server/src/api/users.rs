@@ -23,6 +23,13 @@ pub(super) struct Account {
     is_admin: bool,
 }
 
+impl Account {
+    /// Whether the tasks of a token with this role could get more rights by asking at the socket as this user.
+    pub(super) fn outranks(&self, role: Role) -> bool {
+        self.is_admin && role < Role::Admin
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Lookup {
     Number(u32),
@@ -107,6 +114,9 @@ impl Users {
         if let Some(name) = &token.grant.user {
             let account = by_name(name).await.filter(|account| Some(account.user.uid) == token.uid);
             let account = account.ok_or_else(|| refusal(format!("is tied to `{name}`, who is no longer a user")))?;
+            if account.outranks(holder.role) {
+                return Err(refusal(format!("is not an admin's, and is tied to `{name}`, who is now an admin")));
+            }
             return Ok(Caller { name: name.as_str().into(), user: Some(account.user), ..holder });
         }
         // The two would share their secrets and their services, which go by the owner's name.
