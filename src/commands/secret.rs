@@ -40,7 +40,13 @@ enum Action {
     },
     /// Delete a secret that no live job uses
     #[command(after_help = "Example:\n  keirin secret delete db-password")]
-    Delete(Which),
+    Delete {
+        #[command(flatten)]
+        secret: Which,
+        /// For admins, with `multi_user`: whose it is. The pool's own is root's [default: yours]
+        #[arg(long, value_name = "NAME")]
+        owner: Option<String>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -66,8 +72,11 @@ pub(crate) async fn run(args: Args, global: &Global) -> Outcome {
                 print::note(format_args!("keirin: set secret `{name}` of {pool}"))
             }
         }
-        Action::Delete(Which { name, pool }) => {
-            client.delete_secret(&pool, &name).await?;
+        Action::Delete { secret: Which { name, pool }, owner } => {
+            match owner {
+                Some(owner) => client.delete_secret_of(&pool, &name, &owner).await?,
+                None => client.delete_secret(&pool, &name).await?,
+            }
             print::note(format_args!("keirin: deleted secret `{name}` of {pool}"));
         }
         Action::List { pool } => {

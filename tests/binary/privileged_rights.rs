@@ -117,6 +117,29 @@ fn a_secret_is_its_setters_unless_root_set_it_for_the_pool() {
 
 #[test]
 #[ignore = "needs root"]
+fn an_admin_deletes_anyones_secret_and_then_its_pool() {
+    let Lab { root, ada, bob, chief, .. } = &Lab::new();
+    root.write("pools.yaml", "pools: [{path: /team}]");
+    root.ok("pool apply pools.yaml");
+    root.ok("secret set key --pool /team --file pools.yaml");
+    for user in [ada, bob] {
+        user.ok("echo mine | keirin secret set key --pool /team");
+    }
+    let delete = |owner: &str| format!("secret delete key --pool /team --owner {owner}");
+    bob.sh(&format!("keirin {}", delete(&ada.name))).exits(1).says("takes the role admin");
+    root.keirin(&delete(&chief.name)).exits(2).says("key");
+
+    root.ok(&delete(&ada.name));
+    assert_eq!(ada.json("secret list").as_array().unwrap().len(), 1);
+    chief.ok(&format!("keirin {}", delete("root")));
+    assert_eq!(ada.json("secret list"), json!([]));
+    root.keirin("pool delete /team").exits(1).says("secret");
+    chief.ok(&format!("keirin {}", delete(&bob.name)));
+    root.ok("pool delete /team");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_token_acts_as_the_user_it_is_tied_to_or_else_as_nobody() {
     let Lab { root, ada, bob, .. } = &Lab::with_config("listen: 127.0.0.1:0");
     let laptop = root.caller("laptop", &format!("--role submitter --user {}", ada.name));

@@ -311,6 +311,12 @@ impl Client {
         self.0.send(self.0.request(Method::DELETE, &["v1", "secrets", pool, name], &())?, Repeat::Never).await.map(drop)
     }
 
+    /// Deletes the secret that `owner` set on a server with `multi_user`, unless a live job uses it. It takes an admin.
+    pub async fn delete_secret_of(&self, pool: &PoolPath, name: &Name, owner: &str) -> Result<(), Error> {
+        let request = self.0.request(Method::DELETE, &["v1", "secrets", pool, name, "owners", owner], &())?;
+        self.0.send(request, Repeat::Never).await.map(drop)
+    }
+
     /// Writes the whole store, as it is at one moment, to this file.
     pub async fn backup(&self, path: &Path) -> Result<(), Error> {
         let save = async |mut response: Response| {

@@ -173,3 +173,17 @@ pub(super) async fn delete_secret(api: Session, Path((pool, name)): Path<(PoolPa
     api.caller.may_use(&pool)?;
     Ok(api.request(Request::DeleteSecret { pool, name, owner: api.caller.sole_owner() }).await?.into_done()?)
 }
+
+/// Delete a user's secret that no live job uses.
+#[utoipa::path(
+    delete, path = "/v1/secrets/{pool}/{name}/owners/{owner}",
+    params(("pool" = PoolPath, Path), ("name" = Name, Path), ("owner" = String, Path, description = "Who set it. The pool's own secret is `root`'s")),
+    responses((status = OK, description = "It is gone"), (status = "default", description = "Why not", body = ErrorBody))
+)]
+pub(super) async fn delete_secret_of(
+    api: Session,
+    Path((pool, name, owner)): Path<(PoolPath, Name, String)>,
+) -> Result<()> {
+    let owner = Some(owner).filter(|owner| owner != "root");
+    Ok(api.request(Request::DeleteSecret { pool, name, owner }).await?.into_done()?)
+}

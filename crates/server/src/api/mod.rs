@@ -137,6 +137,7 @@ fn routes_of(role: Role) -> OpenApiRouter<Arc<Api>> {
             routes!(operate::undrain),
             routes!(access::list_tokens, access::create_token),
             routes!(access::revoke_token),
+            routes!(access::delete_secret_of),
             routes!(backup::backup),
             routes!(system::stop_server),
         ],
