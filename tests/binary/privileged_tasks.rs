@@ -180,14 +180,15 @@ subprocess.run('keirin run -- cat /proc/keys'.split(), check=True)";
 #[ignore = "needs root"]
 fn a_health_check_runs_as_the_user_and_inside_the_run() {
     let Lab { ada, .. } = &Lab::new();
-    ada.write("check.sh", format!("[ -e stray ] && exit\nid -un > checker\n{SHED_ALL}"));
+    ada.write("check.sh", format!("[ -e stray ] && exit\numask > mask\nid -un > checker\n{SHED_ALL}"));
     ada.write(
         "web.yaml",
         "{name: web, kind: service, resources: {memory: 64M}, kill_grace: 0s, rollout: {healthy_for: 0s}, \
         command: 'echo $$ > task; exec sleep 600', health: {command: [sh, check.sh], timeout: 30s}}",
     );
-    ada.ok("keirin submit web.yaml --wait");
+    ada.ok("umask 077; keirin submit web.yaml --wait");
     assert_eq!(ada.await_line("checker"), ada.name);
+    assert_eq!(ada.await_line("mask"), "0077");
     let [task, stray] = ["task", "stray"].map(|file| ada.await_pid(file));
     let cgroups = |pid: i32| fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap();
     assert_eq!(cgroups(stray), cgroups(task));

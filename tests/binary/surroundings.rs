@@ -25,6 +25,18 @@ fn a_task_has_its_submitters_umask() {
 }
 
 #[test]
+fn a_health_command_has_its_submitters_umask() {
+    let sandbox = Sandbox::new();
+    for mask in ["0077", "0002"] {
+        let keys = "kind: service, kill_grace: 0s, rollout: {healthy_for: 0s}, command: sleep 600";
+        let check = format!("umask > new{mask}; mv new{mask} mask{mask}");
+        sandbox.write("web.yaml", format!("{{name: web{mask}, {keys}, health: {{command: '{check}'}}}}"));
+        shell(&sandbox, &format!(r#"umask {mask}; "$0" submit web.yaml --wait"#)).exits(0);
+        assert_eq!(sandbox.read(&format!("mask{mask}")).trim(), mask);
+    }
+}
+
+#[test]
 fn a_program_on_the_path_that_is_not_executable_says_so() {
     let sandbox = Sandbox::new();
     sandbox.write("tool", "#!/bin/sh\n");

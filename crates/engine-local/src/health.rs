@@ -4,11 +4,13 @@
 
 use std::{
     collections::HashMap,
+    io,
     net::Ipv4Addr,
-    os::unix::process::CommandExt,
+    panic::resume_unwind,
     path::PathBuf,
     process::ExitStatus,
     sync::{Arc, OnceLock},
+    thread,
     time::{Duration, SystemTime},
 };
 
@@ -18,11 +20,13 @@ use keirin_model::{
     engine::{Launch, Report, RunStatus},
     record::Health,
 };
+use nix::sched::{CloneFlags, unshare};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::{
     net::TcpStream,
     process::{Child, Command},
+    runtime::Handle,
     task::JoinHandle,
     time::{Instant, sleep_until, timeout},
 };
@@ -160,15 +164,28 @@ impl Probe {
                 .map(drop)
                 .map_err(|error| format!("port {port}: {error}")),
             Self::Command(template) => {
-                let mut command = template.quiet_command();
-                command.process_group(0);
-                let child = Command::from(command).spawn();
-                let mut child = child.map_err(|error| format!("cannot start its command: {error}"))?;
+                let mut child = start(template).map_err(|error| format!("cannot start its command: {error}"))?;
                 let _group = Group::of(&child);
                 verdict(child.wait().await.map_err(|error| error.to_string())?)
             }
         }
     }
+}
+
+/// A child inherits its umask, and all threads share one, so it is started from a thread that has parted from them.
+fn start(template: &Template) -> io::Result<Child> {
+    let runtime = Handle::current();
+    let spawn = || {
+        // Some containers forbid this. The server's own files must not get a submitter's umask.
+        if unshare(CloneFlags::CLONE_FS).is_ok() {
+            template.adopt_umask();
+        }
+        let _within = runtime.enter();
+        Command::from(template.quiet_command()).process_group(0).spawn()
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, spawn)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
 }
 
 /// A command's processes, none of which outlives its check.

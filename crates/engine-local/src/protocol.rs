@@ -10,6 +10,7 @@ use std::{
 };
 
 use keirin_model::{Duration, Size, Time, UnixUser, engine::Ending};
+use rustix::{fs::Mode, process::umask};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -59,6 +60,11 @@ pub(crate) struct Template {
 }
 
 impl Template {
+    /// Gives its umask to this thread, and to all that share this thread's.
+    pub(crate) fn adopt_umask(&self) {
+        self.umask.map(|mask| umask(Mode::from_raw_mode(mask & 0o777)));
+    }
+
     /// For a process that is no run, and whose output nobody reads. It runs as this process's own user.
     pub(crate) fn quiet_command(&self) -> Command {
         let mut command = Command::new(self.argv.first().map_or("", String::as_str));

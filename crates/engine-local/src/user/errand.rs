@@ -71,6 +71,7 @@ impl Errand {
             Self::Exec(template) => {
                 // Standard error is given back if the program cannot be started.
                 let ours = rustix::io::fcntl_dupfd_cloexec(io::stderr(), 3)?;
+                template.adopt_umask();
                 let error = account.complete(*template).quiet_command().exec();
                 nix::unistd::dup2_stderr(ours)?;
                 Err(io::Error::other(format!("cannot start its command: {error}")))
