@@ -78,6 +78,20 @@ fn only_an_admin_may_have_a_long_kill_grace() {
 
 #[test]
 #[ignore = "needs root"]
+fn anothers_newer_job_does_not_take_a_name_from_its_owner() {
+    let Lab { ada, bob, chief, .. } = &Lab::new();
+    ada.write("web.yaml", SERVICE);
+    ada.ok("keirin submit web.yaml");
+    bob.ok("keirin run --name web -- true");
+    for name in ["web", "/default/web"] {
+        for (caller, owner) in [(ada, ada), (bob, bob), (chief, bob)] {
+            assert_eq!(caller.json(&format!("status {name}"))["owner"], owner.name, "{name}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn rights_follow_the_machines_accounts() {
     let Lab { root, ada, chief, admins, .. } = &Lab::new();
     let job = ada.ok("keirin submit --wait -- echo private");

@@ -61,10 +61,9 @@ impl Store {
         let any = Conditions::default();
         let tries = match job {
             JobRef::Id(id) => vec![any.and("id = ?", Some(id.0))],
-            JobRef::Named(Some(pool), name) => vec![any.and("name = ?", Some(&**name)).and("pool = ?", Some(&**pool))],
-            JobRef::Named(None, name) => {
+            JobRef::Named(pool, name) => {
+                let named = any.and("name = ?", Some(&**name)).and("pool = ?", pool.as_deref());
                 // The `||` keeps it to the index of names.
-                let named = any.and("name = ?", Some(&**name));
                 vec![named.clone().and("owner || '' = ?", Some(caller)), named]
             }
             JobRef::Last => vec![any.and("owner = ?", Some(caller))],
