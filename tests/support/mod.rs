@@ -221,6 +221,12 @@ impl Drop for Sandbox {
         if thread::panicking() {
             eprintln!("server.log:\n{}", fs::read_to_string(self.home.join("server.log")).unwrap_or_default());
         }
+        // A server that was stopped gives up its lock a moment before it exits.
+        let is_exiting = || {
+            self.server_pid().is_none()
+                && !self.processes(|words| words.get(1).is_some_and(|verb| verb == "server")).is_empty()
+        };
+        (0..100).take_while(|_| is_exiting()).for_each(|_| thread::sleep(Duration::from_millis(20)));
         // A command that still waits would start a new server, so those go first.
         let mut strays =
             self.processes(|words| !words.get(1).is_some_and(|verb| ["runner", "enter"].contains(&&**verb)));
