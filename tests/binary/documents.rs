@@ -14,10 +14,14 @@ fn shell(sandbox: &Sandbox, script: &str) -> String {
     finish(sandbox.program("sh").args(["-c", &format!("exec 2>&1; {script}")]).env("PATH", path).spawn().unwrap()).out
 }
 
-/// Without what differs from one run to the next: numbers, the home, widths and the order of lines.
+/// Without what differs from one run to the next: numbers, the home, widths, the order of lines, and whether a short
+/// task lived to have its memory measured.
 fn outline(text: &str) -> BTreeSet<String> {
     let steady = |word: &str| !word.contains(|character: char| character.is_ascii_digit() || character == '/');
-    text.lines().map(|line| line.split_whitespace().filter(|word| steady(word)).collect::<Vec<_>>().join(" ")).collect()
+    let lines = text.lines().map(|line| {
+        line.split_once(", at least ").filter(|_| line.ends_with("at peak")).map_or(line, |(start, _)| start)
+    });
+    lines.map(|line| line.split_whitespace().filter(|word| steady(word)).collect::<Vec<_>>().join(" ")).collect()
 }
 
 /// What is in each of a page's code blocks of this language.
