@@ -98,9 +98,12 @@ pub(crate) fn streak(pools: &Pools, line: &Line) -> u64 {
 
 /// Whether the line has waited long while its pool has less than its entitlement.
 pub(crate) fn is_starving(view: &View, line: &Line) -> bool {
-    let pool = &view.pools[line.pool];
-    view.now - line.since >= STARVING_AFTER
-        && line.unit.needs.present().all(|resource| pool.usage().all[resource] < pool.entitlement()[resource])
+    view.now - line.since >= STARVING_AFTER && is_below_entitlement(&view.pools[line.pool], line)
+}
+
+/// Whether the pool holds less than its entitlement, in each resource that the line needs.
+fn is_below_entitlement(pool: &Pool, line: &Line) -> bool {
+    line.unit.needs.present().all(|resource| pool.usage().all[resource] < pool.entitlement()[resource])
 }
 
 /// The line's claim as things are. One that starves is no mere borrower, however large its unit is.
@@ -113,9 +116,7 @@ pub(super) fn claim_of(view: &View, line: &Line) -> Claim {
 /// Whether an owner's line has waited long while the pool that it is in has less than its entitlement too. Otherwise a
 /// pool would gain by having many owners, of whom some always hold nothing.
 pub(super) fn is_starving_outside(view: &View, line: &Line) -> bool {
-    let pool = &view.pools[view.pools.named_pool(line.pool)];
-    is_starving(view, line)
-        && line.unit.needs.present().all(|resource| pool.usage().all[resource] < pool.entitlement()[resource])
+    is_starving(view, line) && is_below_entitlement(&view.pools[view.pools.named_pool(line.pool)], line)
 }
 
 /// The line's claim against other pools than the one that its jobs name. An owner has no better one than that pool.
